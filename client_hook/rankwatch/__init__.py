@@ -1,0 +1,44 @@
+"""Watch a multi-rank training job: ``import rankwatch; rankwatch.watch()``."""
+
+from __future__ import annotations
+
+import os
+
+__version__ = "0.1.0"
+
+from rankwatch.evening import even
+from rankwatch.manual import collective, phase, step, track
+
+__all__ = ["collective", "even", "phase", "step", "track", "watch"]
+
+
+def watch(
+    url: str | None = None,
+    *,
+    job: str | None = None,
+    token: str | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+) -> None:
+    """Report this process to a rankwatch server, from a background thread.
+
+    Call it anywhere, before or after importing or initialising torch. It does not block or raise,
+    and a second call does nothing. ``RANKWATCH_DISABLE=1`` turns it off.
+
+    Args:
+        url: The server. Defaults to ``RANKWATCH_URL``, then ``http://127.0.0.1:8642``.
+        job: The job's name. Defaults to ``RANKWATCH_JOB``, the scheduler's, then the script's.
+        token: The server's token. Defaults to ``RANKWATCH_TOKEN``.
+        rank: This process's rank, where neither the launcher nor the framework gives it.
+        world_size: The number of ranks, likewise.
+    """
+    if os.environ.get("RANKWATCH_DISABLE", "").strip().lower() in ("1", "true", "yes", "on"):
+        return
+    from rankwatch.terminal import say
+
+    try:
+        from rankwatch import lifecycle
+
+        lifecycle.start(url, job, token, rank, world_size)
+    except Exception as error:
+        say(f"not watching this process: {error}. Training goes on.")

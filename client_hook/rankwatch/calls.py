@@ -1,0 +1,104 @@
+"""Notes on the communication calls that the job makes from Python."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from rankwatch.facts import facts
+from rankwatch.probes import stacks
+from rankwatch.protocol import Group, Op
+
+MAX_CHANNELS = 512
+
+
+class Call:
+    """Made on the calling thread, so it holds plain values and defers all formatting."""
+
+    state: Literal["done", "pending", "failed"] = "pending"
+    shape: tuple[int, ...] | None = None
+    dtype: object = None
+    peer: int | None = None
+    tag = 0
+    root: int | None = None
+    reduction: str | None = None
+    awaited = False
+    #: The Flight Recorder has its own entry for this call, under this ``op_id``.
+    recorded_as: int | None = None
+    #: A weak reference to the handle of an asynchronous call.
+    handle: Any = None
+
+    def __init__(self, group: Group, channel: str, number: int, name: str) -> None:
+        self.group = group
+        self.channel = channel
+        self.number = number
+        self.name = name
+        self.timeout_s = group.timeout_s
+        self.at = time.monotonic()
+        self.site = stacks.caller()
+        self.background = is_background()
+
+    def describe(self) -> Op:
+        return Op(
+            group=self.group.id,
+            channel=self.channel,
+            number=self.number,
+            name=self.name,
+            state=self.state,
+            age_s=round(time.monotonic() - self.at, 3),
+            timeout_s=self.timeout_s,
+            shapes=[] if self.shape is None else [list(self.shape)],
+            dtype=None if self.dtype is None else str(self.dtype).rpartition(".")[2],
+            peer=self.peer,
+            tag=self.tag,
+            root=self.root,
+            reduction=self.reduction,
+            site=stacks.locate(self.site),
+            awaited=self.awaited,
+            background=self.background,
+        )
+
+
+def is_background() -> bool:
+    """True on a helper thread. Autograd's native threads act for the training thread."""
+    ident = threading.get_ident()
+    if ident == facts.training_thread:
+        return False
+    thread = threading._active.get(ident)  # type: ignore[attr-defined]
+    return thread is not None and not isinstance(thread, threading._DummyThread)
+
+
+def issue(channel: str) -> int:
+    """Count one more operation on a channel, and give its number."""
+    issued = facts.issued
+    number = issued.pop(channel, 0) + 1
+    issued[channel] = number
+    if len(issued) > MAX_CHANNELS:
+        issued.pop(next(iter(issued)), None)
+    return number
+
+
+@contextlib.contextmanager
+def blocking(call: Call | None) -> Iterator[None]:
+    """Show a call as pending while the body runs."""
+    if call is None:
+        yield
+        return
+    call.awaited = True
+    facts.calls.append(call)
+    facts.unfinished[id(call)] = call
+    facts.milestones += not call.background
+    try:
+        yield
+    except BaseException:
+        call.state = "failed"
+        raise
+    else:
+        call.state = "done"
+    finally:
+        call.awaited = False
+        facts.unfinished.pop(id(call), None)
+        facts.milestones += not call.background

@@ -1,0 +1,54 @@
+"""Turns the protocol's classes into compact JSON with the standard library alone."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+
+def encode(message: object) -> bytes:
+    return _ENCODER.encode(message).encode()
+
+
+def clip(text: str, limit: int = 300) -> str:
+    """Make a user's text fit for the wire: short, and valid Unicode."""
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
+    return text.encode(errors="replace").decode().replace("\0", "?")
+
+
+def spans(ranks: Sequence[int]) -> list[tuple[int, int, int]]:
+    """Write ranks as the (start, stop, step) of as few ranges as one scan finds."""
+    ordered = sorted(ranks)
+    found, first = [], 0
+    while first < len(ordered):
+        last = min(first + 1, len(ordered) - 1)
+        step = max(1, ordered[last] - ordered[first])
+        while last + 1 < len(ordered) and ordered[last + 1] - ordered[last] == step:
+            last += 1
+        found.append((ordered[first], ordered[last] + 1, step))
+        first = last + 1
+    return found
+
+
+@functools.cache
+def _defaults(kind: type) -> dict[str, Any]:
+    return {
+        each.name: each.default
+        if each.default_factory is dataclasses.MISSING
+        else each.default_factory()
+        for each in dataclasses.fields(kind)
+    }
+
+
+def _without_defaults(value: object) -> dict[str, Any]:
+    defaults = _defaults(value.__class__)  # type: ignore[arg-type]
+    return {name: item for name, item in vars(value).items() if item != defaults[name]}
+
+
+_ENCODER = json.JSONEncoder(
+    default=_without_defaults, separators=(",", ":"), check_circular=False, allow_nan=False
+)

@@ -1,0 +1,105 @@
+"""``even()``: the cure for uneven data."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import Any, Generic, TypeVar
+
+from rankwatch.facts import facts
+
+T = TypeVar("T")
+
+_NO_LENGTH = -1
+_END: Any = object()
+
+
+def even(loader: Iterable[T], group: Any = None) -> Iterable[T]:
+    """End every rank's epoch with the shortest, so that no rank waits for one that has left.
+
+    Every member of the group must iterate over it. If all loaders have a length, it costs one
+    collective an epoch; otherwise one more for each batch. It needs no server and no ``watch()``,
+    and outside a distributed job it gives the loader's batches unchanged.
+
+    Args:
+        loader: A ``DataLoader`` or any other iterable. Its other attributes show through.
+        group: The ``torch.distributed`` group to agree in. Defaults to all ranks.
+    """
+    return _Evened(loader, group)
+
+
+class _Evened(Generic[T]):
+    def __init__(self, loader: Iterable[T], group: Any) -> None:
+        self._loader, self._group = loader, group
+        self._agreed: int | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._loader, name)
+
+    def __len__(self) -> int:
+        """The last agreed length, and before that the loader's: ``len()`` never communicates."""
+        return len(self._loader) if self._agreed is None else self._agreed  # type: ignore[arg-type]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[T]:
+        dist = sys.modules.get("torch.distributed")
+        if dist is None or not (dist.is_available() and dist.is_initialized()):
+            yield from self._loader
+            return
+        shortest = self._least(_length(self._loader))
+        self._agreed = None if shortest == _NO_LENGTH else shortest
+        batches = iter(self._loader)
+        if shortest == _NO_LENGTH:
+            while True:
+                batch = _evenly(lambda: next(batches, _END))
+                if not self._least(int(batch is not _END)):
+                    return
+                yield batch
+        for drawn in range(shortest):
+            batch = _evenly(lambda: next(batches, _END))
+            if batch is _END:
+                raise RuntimeError(
+                    f"rankwatch.even(): the loader's length promised {shortest} batches or more, "
+                    f"but it ended after {drawn}. Pass iter(loader), to agree batch by batch."
+                )
+            yield batch
+
+    def _least(self, value: int) -> int:
+        torch = sys.modules["torch"]
+        dist = torch.distributed
+        tensor = torch.tensor([value], dtype=torch.int64, device=_device(torch, self._group))
+        dist.all_reduce(tensor, op=dist.ReduceOp.MIN, group=self._group)
+        return int(tensor.item())
+
+
+def _evenly(draw: Callable[[], T]) -> T:
+    facts.evened += 1
+    try:
+        return draw()
+    finally:
+        facts.evened -= 1
+
+
+def _length(loader: object) -> int:
+    """A stream's declared length is only an estimate, so it counts as having none."""
+    stream = sys.modules["torch"].utils.data.IterableDataset
+    if isinstance(getattr(loader, "dataset", loader), stream) or not isinstance(loader, Sized):
+        return _NO_LENGTH
+    try:
+        return len(loader)
+    except (TypeError, NotImplementedError):
+        return _NO_LENGTH
+
+
+def _device(torch: Any, group: Any) -> Any:
+    """The CPU if the group has a backend for it, which spares a device sync."""
+    backends = str(torch.distributed.get_backend_config(group))
+    kinds = [pair.partition(":")[0] for pair in backends.split(",")]
+    if "cpu" in kinds:
+        return torch.device("cpu")
+    bound = getattr(group or torch.distributed.group.WORLD, "bound_device_id", None)
+    return bound or torch.device(kinds[0], getattr(torch, kinds[0]).current_device())

@@ -1,0 +1,93 @@
+"""Starts and ends the watching of this process, across forks and exits."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import platform
+from dataclasses import dataclass
+
+from rankwatch import __version__, probes
+from rankwatch.address import DEFAULT_URL, Address, parse_address
+from rankwatch.encoding import clip
+from rankwatch.facts import facts
+from rankwatch.identity import Identifier, job_name
+from rankwatch.probes import endings, groups, workers
+from rankwatch.protocol import MAX_WORLD_SIZE
+from rankwatch.reporter import Reporter
+
+
+@dataclass(frozen=True)
+class _Target:
+    address: Address
+    job: str
+    token: str | None
+
+
+_target: _Target | None = None
+_reporter: Reporter | None = None
+
+
+def start(
+    url: str | None, job: str | None, token: str | None, rank: int | None, world_size: int | None
+) -> None:
+    """Raises ``ValueError`` for arguments that cannot work."""
+    global _target
+    if _reporter is not None:
+        return
+    url = url or os.environ.get("RANKWATCH_URL", "").strip() or DEFAULT_URL
+    try:
+        address = parse_address(url)
+    except ValueError as error:
+        raise ValueError(f"{url!r} is not a server's URL: {error}") from None
+    if address.secure:
+        import ssl  # noqa: F401  (here, since a fork during the thread's import would hang)
+    rank = None if rank is None else int(rank)
+    world_size = None if world_size is None else int(world_size)
+    if not 0 <= (rank or 0) < (MAX_WORLD_SIZE if world_size is None else world_size):
+        raise ValueError(f"rank {rank} is not in a world of {world_size}")
+    token = (token or os.environ.get("RANKWATCH_TOKEN", "")).strip() or None
+
+    first = _target is None
+    _target = _Target(address, clip(str(job or "").strip() or job_name(), 200), token)
+    if first:
+        facts.versions.update(rankwatch=__version__, python=platform.python_version())
+        groups.on_placement = _start_in_forked_rank
+        endings.install(before_hard_exit=_stop)
+        atexit.register(_stop)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=_after_fork)
+        probes.install()
+    _start_reporter(_target, rank, world_size)
+
+
+def _start_reporter(target: _Target, rank: int | None, world_size: int | None) -> None:
+    global _reporter
+    process = os.urandom(8).hex()
+    identifier = Identifier(process, rank, world_size)
+    identifier.claim_environment()
+    workers.parent_process, workers.own_process = identifier.owner, process
+    _reporter = Reporter(target.address, target.job, target.token, process, identifier)
+    _reporter.start()
+
+
+def _start_in_forked_rank() -> None:
+    """A forked child is no rank until it joins a process group of its own."""
+    if _reporter is None and _target is not None:
+        _start_reporter(_target, None, None)
+    endings.watch_multiprocessing_exit()
+
+
+def _after_fork() -> None:
+    global _reporter
+    if _reporter is not None:
+        _reporter.abandon()
+        _reporter = None
+    workers.parent_process = workers.own_process
+    facts.reset()
+    probes.reset()
+
+
+def _stop() -> None:
+    if _reporter is not None:
+        _reporter.stop()

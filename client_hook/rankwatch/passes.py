@@ -1,0 +1,124 @@
+"""Follows one iteration over a loader, and the communication between its batches."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rankwatch.facts import KEPT_PASSES, facts
+from rankwatch.protocol import Pass, Rhythm
+
+KEPT_BEATS = 24
+
+T = TypeVar("T")
+_Beat = tuple[int, int, int]
+_pass_numbers = itertools.count()
+_loader_numbers = itertools.count()
+_seen: dict[int, tuple[weakref.ref[Any], int, int]] = {}
+
+
+def number_loader(loader: object) -> tuple[int, int]:
+    """Give a loader's number and the epoch that it now begins, without touching or keeping it."""
+    key = id(loader)
+    if key in _seen:
+        alive, number, epoch = _seen[key]
+        _seen[key] = alive, number, epoch + 1
+        return number, epoch + 1
+    number = next(_loader_numbers)
+    try:
+        _seen[key] = weakref.ref(loader, lambda _, forget=_seen.pop: forget(key, None)), number, 0  # type: ignore[misc]
+    except TypeError:
+        return number, 0  # a list or a range: each pass over it counts as a new loader
+    return number, 0
+
+
+class PassRecord:
+    def __init__(self, about: Pass, iterator: object) -> None:
+        self.about = about
+        self.iterator = weakref.ref(iterator)
+        self.position = 0
+        self.finished = 0
+        self.evened = False
+        self.exhausted = False
+        self.abandoned = False
+        self.start: dict[str, int] | None = None
+        # (batch, count, every, ops, times, earlier beats), replaced whole so that reads agree.
+        self._rhythms: dict[str, tuple[int, int, int, int, int, tuple[_Beat, ...]]] = {}
+
+    def draw(self, fetch: Callable[[Any], T], iterator: object) -> T:
+        """Fetch one batch. The host's result and exceptions pass through untouched."""
+        try:
+            self.mark()
+        except Exception as error:
+            facts.failed("loaders", error)
+        began = time.perf_counter()
+        try:
+            batch = fetch(iterator)
+        except StopIteration:
+            self.exhausted = True
+            raise
+        facts.data_s += time.perf_counter() - began
+        facts.batches += 1
+        self.position += 1
+        return batch
+
+    def mark(self) -> None:
+        """The loop has come for a batch: the one point at which all ranks can be compared."""
+        if facts.evened:
+            self.evened = True
+        if self.start is None:
+            self._begin()
+            return
+        if self.exhausted:
+            return
+        position, rhythms = self.position, self._rhythms
+        for lane in facts.lanes:
+            count = lane.read()
+            known = rhythms.get(lane.key)
+            if known is None:
+                ops = count - self.start.get(lane.key, 0)
+                if ops > 0:
+                    rhythms[lane.key] = position, count, position, ops, 1, ()
+            elif count > known[1]:
+                batch, before, every, ops, times, earlier = known
+                if position - batch == every and count - before == ops:
+                    rhythms[lane.key] = position, count, every, ops, times + 1, earlier
+                else:
+                    earlier = (*earlier[1 - KEPT_BEATS :], (every, ops, times))
+                    rhythms[lane.key] = (
+                        position, count, position - batch, count - before, 1, earlier,
+                    )  # fmt: skip
+        self.finished = position
+
+    def _begin(self) -> None:
+        self.about.number = next(_pass_numbers)
+        self.start = {lane.key: lane.read() for lane in facts.lanes}
+        passes = facts.passes
+        if len(passes) >= KEPT_PASSES:
+            passes.remove(next((each for each in passes if not each.is_open()), passes[0]))
+        passes.append(self)
+
+    def is_open(self) -> bool:
+        return not (self.exhausted or self.abandoned or self.iterator() is None)
+
+    def describe(self) -> Pass:
+        is_open, exhausted = self.is_open(), self.exhausted
+        finished = self.finished  # before the rhythms, which are then at least as new
+        lanes = {lane.key for lane in facts.lanes}
+        return dataclasses.replace(
+            self.about,
+            finished=finished,
+            position=self.position,
+            state="open" if is_open else "exhausted" if exhausted else "abandoned",
+            evened=self.evened,
+            start=self.start or {},
+            rhythms={
+                key: Rhythm(batch, count, [*earlier, (every, ops, times)])
+                for key, (batch, count, every, ops, times, earlier) in self._rhythms.copy().items()
+                if key in lanes
+            },
+        )

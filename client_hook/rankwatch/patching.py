@@ -1,0 +1,81 @@
+"""Attaches to a framework when the job imports it, and stays out of its compiler's way."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.util
+import sys
+import types
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+Function = Callable[..., Any]
+
+
+def patch(owner: Any, name: str, make: Callable[[Function], Function]) -> None:
+    """Replace an attribute with ``make(original)``. Raises if there is none to replace."""
+    original = getattr(owner, name)
+    wrapper = functools.wraps(original)(make(original))
+    # The host's own frames below the wrapper must be compiled as they would be without it.
+    _skip_compilation(wrapper.__code__, below=False)  # type: ignore[attr-defined]
+    setattr(owner, name, wrapper)
+
+
+def hide_from_compiler(*holders: Any) -> None:
+    """Keep ``torch.compile`` from tracing these modules' and classes' functions, or their calls."""
+    for holder in holders:
+        for value in vars(holder).values():
+            if isinstance(value, types.FunctionType) and value.__module__.startswith("rankwatch"):
+                _skip_compilation(value.__code__, below=True)
+
+
+def _skip_compilation(code: types.CodeType, *, below: bool) -> None:
+    with contextlib.suppress(KeyError, AttributeError):
+        frames = sys.modules["torch"]._C._dynamo.eval_frame
+        if hasattr(frames, "set_code_exec_strategy"):
+            skip, default = frames._FrameAction.SKIP, frames._FrameAction.DEFAULT
+            strategy = frames._FrameExecStrategy(skip, skip if below else default)
+            frames.set_code_exec_strategy(code, strategy)
+        else:
+            frames.skip_code(code)
+
+
+def when_imported(name: str, attach: Callable[[], None]) -> None:
+    """Call ``attach`` as soon as the module is imported: now, if it already is."""
+    if sys.modules.get(name) is not None:
+        attach()
+    else:
+        sys.meta_path.insert(0, _ImportWatch(name, attach))
+
+
+class _ImportWatch:
+    def __init__(self, name: str, attach: Callable[[], None]) -> None:
+        self._name = name
+        self._attach = attach
+        self._searching = False
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if name != self._name or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._searching = False
+        if spec is not None and spec.loader is not None:
+            with contextlib.suppress(AttributeError):
+                spec.loader.exec_module = self._then_attach(spec.loader.exec_module)  # type: ignore[method-assign]
+        return spec
+
+    def _then_attach(self, execute: Function) -> Function:
+        def exec_module(module: types.ModuleType) -> None:
+            execute(module)
+            if module.__name__ == self._name and self in sys.meta_path:
+                sys.meta_path.remove(self)
+                self._attach()
+
+        return exec_module

@@ -1,0 +1,39 @@
+"""One module for each thing observed. A probe that cannot attach says so, and the rest go on."""
+
+from __future__ import annotations
+
+
+def install() -> None:
+    from rankwatch.patching import when_imported
+    from rankwatch.probes import pauses
+
+    pauses.install()
+    when_imported("torch", _attach_to_torch)
+
+
+def reset() -> None:
+    """Forget the parent's state in a forked child."""
+    from rankwatch.probes import endings, groups, replicas
+
+    endings.reset()
+    groups.reset()
+    replicas.reset()
+
+
+def _attach_to_torch() -> None:
+    import sys
+
+    from rankwatch import calls, facts, passes
+    from rankwatch.patching import hide_from_compiler
+    from rankwatch.probes import collectives, groups, join, loaders, pauses, replicas, stacks, steps
+
+    torch = sys.modules["torch"]
+    facts.facts.versions["torch"] = str(getattr(torch, "__version__", "unknown"))
+    hide_from_compiler(calls, calls.Call, facts.Facts, facts.Lane, passes, passes.PassRecord)
+    hide_from_compiler(groups.GroupLane, pauses, stacks)
+    for probe in (stacks, loaders, steps, groups, collectives, join, replicas):
+        try:
+            hide_from_compiler(probe)
+            probe.attach(torch)
+        except Exception as error:
+            facts.facts.failed(probe.__name__.rpartition(".")[2], error)

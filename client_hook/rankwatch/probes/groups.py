@@ -1,0 +1,223 @@
+"""Process groups: their members, timeouts and counts, and the calls that create them.
+
+Groups are held by weak reference only. A strong one keeps the sockets of a dead rank's group open,
+which turns its peers' prompt error into a full timeout.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import inspect
+import threading
+import time
+import weakref
+import zlib
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+from rankwatch import calls
+from rankwatch.encoding import clip, spans
+from rankwatch.facts import Lane, facts
+from rankwatch.patching import Function, patch
+from rankwatch.protocol import Group
+
+#: Called on the job's thread once torch has said which rank this process is.
+on_placement: Callable[[], None] = lambda: None  # noqa: E731
+
+_c10d: Any = None
+_lanes: dict[int, GroupLane] = {}
+_generations: collections.Counter[str] = collections.Counter()
+_inherited: set[int] = set()
+_forming = 0
+
+
+class GroupLane(Lane):
+    """Counts a group's collectives by torch's own sequence number, which sees DDP's too."""
+
+    group: Group
+
+    def __init__(self, group: Group, members: Sequence[int], born_ns: int) -> None:
+        super().__init__(group.id, group)
+        self.members = members
+        self.born_ns = born_ns
+        self.alive: Callable[[], Any] = lambda: None
+        self.counted = False
+        #: gloo numbers sends and receives too, and ranks rightly differ in those.
+        self.transfers = 0
+        self.transferring = 0
+
+    def bind(self, process_group: Any) -> None:
+        key = id(process_group)
+        self.alive = weakref.ref(process_group, lambda _, forget=_lanes.pop: forget(key, None))  # type: ignore[misc]
+        with contextlib.suppress(RuntimeError, AttributeError):  # MPI and custom backends
+            process_group._get_sequence_number_for_group()
+            self.counted = True
+        _lanes[key] = self
+
+    def read(self) -> int:
+        process_group = self.alive()
+        if process_group is not None and self.counted and not self.transferring:
+            try:
+                count = process_group._get_sequence_number_for_group() - self.transfers
+            except RuntimeError:
+                self.counted = False
+            else:
+                if count > self.count and not self.transferring:
+                    self.count = count
+        return self.count
+
+
+def attach(torch: Any) -> None:
+    global _c10d
+    if not torch.distributed.is_available():
+        return
+    _c10d = torch.distributed.distributed_c10d
+    discover()
+    patch(_c10d, "rendezvous", _wrap_rendezvous)
+    patch(_c10d, "_new_process_group_helper", _wrap_creation)
+
+
+def reset() -> None:
+    """The parent's groups are still registered with torch in a forked child, but are not its own."""
+    _inherited.update(_lanes)
+    _lanes.clear()
+    _generations.clear()
+
+
+def lane_of(process_group: Any) -> GroupLane | None:
+    return _lanes.get(id(process_group))
+
+
+def discover() -> None:
+    """Find the groups that were made before ``watch()``, or in ways that we do not wrap."""
+    if _c10d is None:
+        return
+    world = _c10d._world
+    for process_group, name in list(world.pg_names.items()):
+        if _forming or id(process_group) in _lanes or id(process_group) in _inherited:
+            continue
+        ranks = world.pg_group_ranks.get(process_group)
+        if ranks is None:
+            continue
+        members = sorted(ranks, key=ranks.__getitem__)
+        lane = _new_lane(name, members, world.pg_map[process_group][0], _timeout(process_group), 0)
+        lane.bind(process_group)
+        facts.issued[_creation_channel(lane.group)] = 1
+        if process_group is world.default_pg:
+            method = _c10d._default_pg_init_method or ""
+            facts.placement = process_group.rank(), process_group.size(), method
+            on_placement()
+
+
+def _new_lane(
+    name: str, members: Sequence[int], backend: str, timeout: timedelta | None, born_ns: int
+) -> GroupLane:
+    """A name alone is not an identity: ranks can disagree on its members, and it recurs."""
+    ranges = spans(members)
+    key = f"{clip(str(name), 40)}.{zlib.crc32(repr(ranges).encode()) & 0xFFFFFF:x}"
+    if len(_generations) > 10_000:
+        _generations.clear()
+    _generations[key] += 1
+    group = Group(
+        id=key if _generations[key] == 1 else f"{key}.{_generations[key]}",
+        name=clip(str(name), 40),
+        members=ranges,
+        backend=clip(str(backend), 40),
+        timeout_s=None if timeout is None else timeout.total_seconds(),
+    )
+    lane = GroupLane(group, members, born_ns)
+    facts.add_lane(lane)
+    return lane
+
+
+def _timeout(process_group: Any) -> timedelta | None:
+    for device in process_group._device_types:
+        with contextlib.suppress(RuntimeError, AttributeError):
+            return process_group._get_backend(device).options._timeout  # type: ignore[no-any-return]
+    return None
+
+
+def _creation_channel(group: Group) -> str:
+    return f"{group.id}/new"
+
+
+def _place(rank: int, world_size: int, method: str) -> None:
+    facts.training_thread = threading.get_ident()
+    if 0 <= rank < world_size:
+        facts.placement = rank, world_size, method
+    on_placement()
+
+
+def _wrap_rendezvous(original: Function) -> Function:
+    """The first half of ``init_process_group``, where it waits for all ranks to reach the store."""
+
+    def meet(meeting: Any, call: calls.Call | None) -> Any:
+        with calls.blocking(call):
+            met = next(meeting)
+        yield met
+        yield from meeting
+
+    def rendezvous(url: str, rank: int = -1, world_size: int = -1, **kwargs: Any) -> Any:
+        call = None
+        try:
+            _place(rank, world_size, url)
+            call = _begin_rendezvous(kwargs.get("timeout"))
+        except Exception as error:
+            facts.failed("groups", error)
+        return meet(original(url, rank, world_size, **kwargs), call)
+
+    return rendezvous
+
+
+def _begin_rendezvous(timeout: timedelta | None) -> calls.Call:
+    everyone = Group(id="start", name="world", members=[])
+    if facts.lane(everyone.id) is None:
+        facts.add_lane(Lane(everyone.id, everyone))
+    call = calls.Call(everyone, everyone.id, calls.issue(everyone.id), "init_process_group")
+    call.timeout_s = None if timeout is None else timeout.total_seconds()
+    return call
+
+
+def _wrap_creation(original: Function) -> Function:
+    signature = inspect.signature(original)
+
+    def _new_process_group_helper(*args: Any, **kwargs: Any) -> Any:
+        global _forming
+        lane = call = None
+        try:
+            lane, call = _begin_creation(signature.bind(*args, **kwargs).arguments)
+        except Exception as error:
+            facts.failed("groups", error)
+        _forming += 1
+        try:
+            with calls.blocking(call):
+                created = original(*args, **kwargs)
+            try:
+                if lane is not None:
+                    lane.bind(created[0])
+            except Exception as error:
+                facts.failed("groups", error)
+            return created
+        finally:
+            _forming -= 1
+
+    return _new_process_group_helper
+
+
+def _begin_creation(given: dict[str, Any]) -> tuple[GroupLane | None, calls.Call | None]:
+    members = list(given["global_ranks_in_group"])
+    is_world = not members
+    if is_world:
+        method = facts.placement[2] if facts.placement else ""
+        _place(given["group_rank"], given["group_size"], method)
+        members = list(range(given["group_size"]))
+    elif facts.placement is None or facts.placement[0] not in members:
+        return None, None
+    name, timeout = given["group_name"], given.get("timeout")
+    lane = _new_lane(name, members, given["backend"], timeout, time.time_ns())
+    lane.group.description = clip(str(given.get("group_desc") or ""), 80)
+    channel = _creation_channel(lane.group)
+    what = "init_process_group" if is_world else "new_group"
+    return lane, calls.Call(lane.group, channel, calls.issue(channel), what)

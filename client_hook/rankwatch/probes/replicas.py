@@ -1,0 +1,137 @@
+"""Whether a DDP model's optimizer steps follow an exchange of gradients."""
+
+from __future__ import annotations
+
+import gc
+import time
+import weakref
+from typing import Any, Literal
+
+from rankwatch.encoding import clip
+from rankwatch.facts import facts
+from rankwatch.patching import Function, patch
+from rankwatch.probes import stacks
+from rankwatch.protocol import Unsynced
+
+#: A few steps with no forward pass are how optimizer state gets initialised.
+BYPASSED_STEPS = 5
+
+
+class _Replica:
+    def __init__(self, model: Any) -> None:
+        parameters = [each for each in model.module.parameters() if each.requires_grad]
+        key = id(model)
+        self.alive = weakref.ref(model, lambda _, forget=_replicas.pop: forget(key, None))  # type: ignore[misc]
+        self.name = clip(type(model.module).__name__)
+        self.parameters = {id(each) for each in parameters}
+        self.elements = sum(each.numel() for each in parameters)
+        self.alone = model.process_group.size() == 1
+        self.forwards = 0
+        self.synced = True
+        #: The job exchanges this model itself, as local SGD does.
+        self.averaged = False
+        self.unsynced: Unsynced | None = None
+        self.unsynced_since = 0.0
+
+
+_replicas: dict[int, _Replica] = {}
+
+
+class Stepper:
+    """Follows one optimizer."""
+
+    def __init__(self) -> None:
+        self._replica: _Replica | None = None
+        self._replicas_seen = 0
+        self._forwards = 0
+        self._bypassed = 0
+        self._exchanged = facts.exchanged
+
+    def stepped(self, optimizer: Any) -> None:
+        if self._replica is None and self._replicas_seen != len(_replicas):
+            self._find_model(optimizer)
+        replica = self._replica
+        if replica is None or replica.averaged:
+            return
+        # The model's own size in all_reduce calls, in one step, is an exchange made by hand.
+        by_hand = facts.exchanged - self._exchanged >= replica.elements / 2
+        self._exchanged = facts.exchanged
+        self._bypassed = self._bypassed + 1 if replica.forwards == self._forwards else 0
+        self._forwards = replica.forwards
+        if by_hand and (replica.unsynced or self._bypassed or not replica.synced):
+            replica.averaged, replica.unsynced = True, None
+        elif self._bypassed >= BYPASSED_STEPS and replica.alive() is not None:
+            _note(replica, "bypassed", self._bypassed)
+        elif not self._bypassed and not replica.synced:
+            _note(replica, "no_sync", 1)
+
+    def _find_model(self, optimizer: Any) -> None:
+        self._replicas_seen = len(_replicas)
+        own = {id(each) for group in optimizer.param_groups for each in group["params"]}
+        for replica in tuple(_replicas.values()):
+            if not replica.alone and not own.isdisjoint(replica.parameters):
+                self._replica = replica
+
+
+def attach(torch: Any) -> None:
+    if not torch.distributed.is_available():
+        return
+    ddp = torch.nn.parallel.DistributedDataParallel
+
+    def wrap_pre_forward(original: Function) -> Function:
+        def _pre_forward(model: Any, *args: Any, **kwargs: Any) -> Any:
+            if torch.is_grad_enabled():
+                _forward(model)
+            return original(model, *args, **kwargs)
+
+        return _pre_forward
+
+    patch(ddp, "_pre_forward", wrap_pre_forward)
+    patch(ddp, "__init__", _wrap_init)
+    if torch.distributed.is_initialized():  # watch() came late: models may exist already
+        for holder in gc.get_referrers(ddp):
+            if type(holder) is ddp and "reducer" in vars(holder):
+                _register(holder)
+
+
+def reset() -> None:
+    _replicas.clear()
+
+
+def unsynced() -> Unsynced | None:
+    for replica in tuple(_replicas.values()):
+        found = replica.unsynced
+        if found is not None:
+            found.age_s = round(time.monotonic() - replica.unsynced_since, 2)
+            return found
+    return None
+
+
+def _wrap_init(original: Function) -> Function:
+    def __init__(model: Any, *args: Any, **kwargs: Any) -> None:  # noqa: N807
+        original(model, *args, **kwargs)
+        _register(model)
+
+    return __init__
+
+
+def _register(model: Any) -> None:
+    try:
+        _replicas[id(model)] = _Replica(model)
+    except Exception as error:
+        facts.failed("replicas", error)
+
+
+def _forward(model: Any) -> None:
+    replica = _replicas.get(id(model))
+    if replica is not None:
+        replica.forwards += 1
+        replica.synced = getattr(model, "require_backward_grad_sync", True)
+
+
+def _note(replica: _Replica, cause: Literal["no_sync", "bypassed"], steps: int) -> None:
+    if replica.unsynced is None:
+        replica.unsynced_since = time.monotonic()
+        replica.unsynced = Unsynced(steps, 0.0, cause, replica.name, stacks.locate(stacks.caller()))
+    else:
+        replica.unsynced.steps += 1

@@ -1,0 +1,137 @@
+"""Where each thread is, and which of its lines are the user's own."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import linecache
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from rankwatch.encoding import clip
+from rankwatch.facts import facts
+from rankwatch.protocol import Frame, Stack
+
+#: File, line and function. Frames themselves are never kept: they hold the job's tensors.
+Line = tuple[str, int, str]
+
+MAX_DEPTH = 40
+MAX_THREADS = 16
+
+HOOK_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_library_folders = [HOOK_FOLDER, os.path.dirname(os.__file__) + os.sep]
+_LIBRARY_PARTS = ("site-packages", "dist-packages", "torchinductor_")
+_own_files: dict[str, bool] = {}
+
+
+def attach(torch: Any) -> None:
+    """A torch that was built from source lies outside ``site-packages``."""
+    _library_folders.append(os.path.dirname(torch.__file__) + os.sep)
+
+
+def is_own(file: str) -> bool:
+    own = _own_files.get(file)
+    if own is None:
+        script = getattr(sys.modules.get("__main__"), "__file__", None)
+        generated = file.startswith("<") and file not in ("<string>", "<stdin>")
+        installed = file.startswith(tuple(_library_folders)) or any(
+            part in file for part in _LIBRARY_PARTS
+        )
+        own = file == script or not (generated or installed)
+        if len(_own_files) < 10_000:
+            _own_files[file] = own
+    return own
+
+
+def caller() -> Line | None:
+    """The innermost line of the user's own code on this thread."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        code = frame.f_code
+        if is_own(code.co_filename):
+            return code.co_filename, frame.f_lineno or 0, code.co_name
+        frame = frame.f_back
+    return None
+
+
+def innermost_own(lines: list[Line]) -> Line | None:
+    return next((line for line in reversed(lines) if is_own(line[0])), None)
+
+
+def locate(line: Line | None) -> Frame | None:
+    return None if line is None else describe(line)
+
+
+def describe(line: Line) -> Frame:
+    file, number, function = line
+    own = is_own(file)
+    return Frame(clip(file), number, clip(function), clip(source(line), 160) if own else "", own)
+
+
+def source(line: Line) -> str:
+    return linecache.getline(line[0], line[1]).strip()
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """On Python 3.11 a collection inside ``sys._current_frames()`` deadlocks the process."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def thread_lines(only: int | None = None) -> dict[int, list[Line]]:
+    """Each thread's lines, outermost first."""
+    with collector_paused():
+        return {
+            ident: _walk(frame)
+            for ident, frame in sys._current_frames().items()
+            if only is None or ident == only
+        }
+
+
+def training_stack() -> list[Line]:
+    return thread_lines(facts.training_thread).get(facts.training_thread, [])
+
+
+def all_stacks() -> list[Stack]:
+    """The training thread first, then those that run the user's code, then the rest."""
+    threads = thread_lines()
+    threads.pop(threading.get_ident(), None)
+    names = {thread.ident: clip(thread.name, 80) for thread in threading.enumerate()}
+    training = threads.pop(facts.training_thread, [])
+    others = sorted(threads.items(), key=lambda item: innermost_own(item[1]) is None)
+    return [
+        Stack(names.get(facts.training_thread, "training"), frames_of(training), "training"),
+        *(
+            Stack(names.get(ident, "native thread"), frames_of(lines))
+            for ident, lines in others[:MAX_THREADS]
+        ),
+    ]
+
+
+def frames_of(lines: list[Line]) -> list[Frame]:
+    """A deep stack loses library frames first, from the outside in."""
+    lines = [line for line in lines if not line[0].startswith(HOOK_FOLDER)]
+    surplus = len(lines) - MAX_DEPTH
+    if surplus > 0:
+        library = [index for index, line in enumerate(lines[:-8]) if not is_own(line[0])]
+        dropped = set(library[:surplus])
+        lines = [line for index, line in enumerate(lines) if index not in dropped][-MAX_DEPTH:]
+    return [describe(line) for line in lines]
+
+
+def _walk(frame: FrameType | None) -> list[Line]:
+    lines = []
+    while frame is not None and len(lines) < 500:
+        lines.append((frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name))
+        frame = frame.f_back
+    return lines[::-1]

@@ -1,0 +1,104 @@
+"""Where a loader's worker process is stuck.
+
+A thread in each worker looks at it every two seconds. If it finds it twice on the same line of a
+fetch, it sends the stack to the rank in one datagram. Linux only: the socket has no file.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import socket
+import sys
+import threading
+import time
+from typing import Any
+
+from rankwatch.facts import facts
+from rankwatch.patching import Function, patch
+from rankwatch.probes import stacks
+from rankwatch.protocol import Stack
+
+LOOK_EVERY_S = 2.0
+MAX_WORKERS = 4
+
+#: The random ids of this process and of the watched process that started it.
+own_process = ""
+parent_process = ""
+
+
+def attach(torch: Any) -> None:
+    def wrap(original: Function) -> Function:
+        def create_fetcher(*args: Any, **kwargs: Any) -> Any:
+            try:
+                _start_in_worker(torch.utils.data.get_worker_info())
+            except Exception as error:
+                facts.failed("workers", error)
+            return original(*args, **kwargs)
+
+        return create_fetcher
+
+    if sys.platform == "linux":
+        patch(torch.utils.data._DatasetKind, "create_fetcher", wrap)
+
+
+def worker_pids() -> list[int]:
+    iterators = [record.iterator() for record in tuple(facts.passes) if record.is_open()]
+    return [worker.pid for each in iterators for worker in getattr(each, "_workers", ())]
+
+
+class WorkerStacks:
+    """The rank's end."""
+
+    def __init__(self, process: str) -> None:
+        self._heard: dict[str, tuple[float, Stack]] = {}
+        self._socket: socket.socket | None = None
+        if sys.platform == "linux":
+            self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+            self._socket.setblocking(False)
+            with contextlib.suppress(OSError):
+                self._socket.bind(_address(process))
+
+    def latest(self) -> list[Stack]:
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            for _ in range(64 if self._socket else 0):
+                at, name, lines = json.loads(self._socket.recv(1 << 16))  # type: ignore[union-attr]
+                frames = stacks.frames_of([(str(f), int(n), str(c)) for f, n, c in lines])
+                self._heard[str(name)[:80]] = float(at), Stack(str(name)[:80], frames, "worker")
+        fresh = time.monotonic() - 2.5 * LOOK_EVERY_S
+        self._heard = {name: heard for name, heard in self._heard.items() if heard[0] > fresh}
+        return [stack for _, stack in self._heard.values()][:MAX_WORKERS]
+
+    def close(self) -> None:
+        if self._socket is not None:
+            self._socket.close()
+
+
+def _address(process: str) -> str:
+    return f"\0rankwatch-{process}"
+
+
+def _start_in_worker(info: Any) -> None:
+    name = "rankwatch-worker"
+    if info is not None and parent_process and all(t.name != name for t in threading.enumerate()):
+        arguments = threading.get_ident(), f"loader worker {info.id} (pid {os.getpid()})"
+        threading.Thread(target=_watch_worker, args=arguments, name=name, daemon=True).start()
+
+
+def _watch_worker(thread: int, name: str) -> None:
+    before = None
+    with contextlib.suppress(Exception):
+        while True:
+            time.sleep(LOOK_EVERY_S)
+            lines = stacks.thread_lines(thread).get(thread, [])
+            fetch = next((i for i, line in enumerate(lines) if line[2] == "fetch"), None)
+            if fetch is not None and lines == before:
+                data = json.dumps([time.monotonic(), name, lines[fetch:][-stacks.MAX_DEPTH :]])
+                _send(data.encode())
+            before = lines
+
+
+def _send(data: bytes) -> None:
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.sendto(data, socket.MSG_DONTWAIT, _address(parent_process))

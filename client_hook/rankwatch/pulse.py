@@ -1,0 +1,95 @@
+"""Reads the counters ten times a second, at the same instants as every other rank.
+
+A rank whose count of collectives is lower than its peers' at an instant is being waited for. That
+finds stragglers with no work on the training thread and no Flight Recorder dump.
+"""
+
+from __future__ import annotations
+
+import collections
+import time
+
+from rankwatch.facts import facts
+from rankwatch.protocol import SLOT_S, Pulse, is_pair_lane, slot_time
+
+KEPT_SLOTS = 100
+ON_TIME_S = 0.01
+
+_Reading = tuple[int, int, dict[str, int]]
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self.moved_at = time.monotonic()
+        self.progress: tuple[int, ...] = ()
+        self._offset_s: float | None = None
+        self._slot = int(self.moved_at / SLOT_S)
+        self._latest: _Reading = (0, 0, {})
+        self._readings: collections.deque[tuple[_Reading, bool]] = collections.deque(
+            maxlen=KEPT_SLOTS
+        )
+        self._paces: collections.deque[float] = collections.deque(maxlen=15)
+        self._paced: tuple[float, int, int] = (self.moved_at, 0, 0)
+
+    def align(self, offset_s: float) -> None:
+        """Follow the server's clock."""
+        if self._offset_s is None or abs(offset_s - self._offset_s) > SLOT_S:
+            self._slot = int((time.monotonic() + offset_s) / SLOT_S) + 1
+            self._readings.clear()
+        self._offset_s = offset_s
+
+    @property
+    def due_at(self) -> float:
+        return slot_time(self._slot) - (self._offset_s or 0.0)
+
+    @property
+    def step_s(self) -> float | None:
+        """The usual time of a step, or of a batch in a job that has taken none."""
+        paces = sorted(self._paces)
+        return round(paces[(len(paces) - 1) // 2], 4) if paces else None
+
+    def read(self) -> _Reading:
+        now = time.monotonic()
+        lanes = facts.lanes
+        reading = facts.steps, facts.batches, {lane.key: lane.read() for lane in lanes}
+        issued = sum(lane.count for lane in lanes if not lane.background)
+        progress = reading[0], reading[1], issued, facts.milestones
+        if progress != self.progress:
+            self.progress, self.moved_at = progress, now
+            self._time_steps(now, reading[0], reading[1])
+        self._slot = max(self._slot, int((now + (self._offset_s or 0.0)) / SLOT_S) - KEPT_SLOTS)
+        while self.due_at <= now:
+            # Counters only grow, so a late reading that equals the one before it is exact.
+            delayed = now - self.due_at > ON_TIME_S and reading != self._latest
+            self._readings.append((reading, delayed))
+            self._slot += 1
+        self._latest = reading
+        return reading
+
+    def take(self) -> Pulse | None:
+        taken = list(self._readings)
+        self._readings.clear()
+        if not taken or self._offset_s is None:
+            return None
+        readings = [reading for reading, _ in taken]
+        return Pulse(
+            slot=self._slot - len(taken),
+            steps=[reading[0] for reading in readings],
+            batches=[reading[1] for reading in readings],
+            lanes={
+                key: [reading[2].get(key, 0) for reading in readings]
+                for key, count in readings[-1][2].items()
+                if count and not is_pair_lane(key)
+            },
+            delayed=[index for index, (_, delayed) in enumerate(taken) if delayed],
+        )
+
+    def _time_steps(self, now: float, steps: int, batches: int) -> None:
+        at, steps_before, batches_before = self._paced
+        before, count = (steps_before, steps) if steps else (batches_before, batches)
+        if count > before:
+            if before:
+                self._paces.append((now - at) / (count - before))
+            else:
+                self._paces.clear()  # the first one includes start-up, or changes the unit
+            self._paced = now, steps, batches

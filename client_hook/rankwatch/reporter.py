@@ -1,0 +1,190 @@
+"""The background thread: samples, reports, reconnects, and says goodbye."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import socket
+import threading
+import time
+from typing import Any
+
+from rankwatch import protocol
+from rankwatch.address import Address
+from rankwatch.encoding import clip, encode
+from rankwatch.facts import facts
+from rankwatch.identity import Identifier, Identity
+from rankwatch.link import UNANSWERED_WARN_S, Link, wait_for
+from rankwatch.observer import Observer
+from rankwatch.protocol import Ending, Hello, Message, Report, Want
+from rankwatch.terminal import say
+
+GOODBYE_S = 1.0
+MAX_RETRY_S = 4.0
+
+
+class Reporter:
+    def __init__(
+        self, address: Address, job: str, token: str | None, process: str, identifier: Identifier
+    ) -> None:
+        self._address, self._job, self._token = address, job, token
+        self._process = process
+        self._identifier = identifier
+        self._observer = Observer(process)
+        self._alarm, self._bell = socket.socketpair()
+        self._bell.setblocking(False)
+        self._alarm.setblocking(False)
+        self._thread = threading.Thread(target=self._run, name="rankwatch", daemon=True)
+        self._stop_by: float | None = None
+
+        self._link: Link | None = None
+        self._introduced: Identity | None = None
+        self._runs: dict[Identity, str] = {}
+        self._interval_s = 1.0
+        self._want: Want | None = None
+        self._report_at = 0.0
+        self._was_quiet = False
+        self._retry_at = 0.0
+        self._retry_s = 0.25
+        self._warned = False
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Send the last report. A thread left inside torch at exit can abort the process."""
+        if self._stop_by is None:
+            self._stop_by = time.monotonic() + GOODBYE_S
+        with contextlib.suppress(OSError):
+            self._bell.send(b"!")
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join(self._stop_by + 0.5 - time.monotonic())
+
+    def abandon(self) -> None:
+        """In a forked child: let go of the sockets, or they would outlive a killed rank."""
+        if self._link is not None:
+            self._link.close()
+        self._observer.workers.close()
+        self._alarm.close()
+        self._bell.close()
+
+    def _run(self) -> None:
+        while self._stop_by is None:
+            try:
+                self._turn()
+            except OSError as error:
+                self._disconnect(error.strerror or str(error) or type(error).__name__)
+            except Exception as error:
+                facts.failed("reporter", error)
+                self._disconnect(repr(error))
+                time.sleep(0.1)
+        try:
+            self._say_goodbye(self._stop_by)
+        except Exception as error:
+            self._disconnect(getattr(error, "strerror", None) or str(error))
+
+    def _turn(self) -> None:
+        sampler = self._observer.sampler
+        sampler.read()
+        identity = self._identifier.identify()
+        if identity is not None:
+            if self._link is None and time.monotonic() >= self._retry_at:
+                self._connect()
+            if self._link is not None and self._link.ready:
+                self._send_if_due(self._link, identity)
+        timeout_s = sampler.due_at - time.monotonic()
+        if self._link is None:
+            wait_for(timeout_s, self._alarm, None)
+            return
+        for reply in self._link.wait(timeout_s, self._alarm):
+            self._obey(reply)
+        if self._link.unanswered_s > UNANSWERED_WARN_S:
+            self._warn("it does not answer")
+
+    def _connect(self) -> Link:
+        self._introduced = None
+        self._link = Link(self._address, self._job, self._token)
+        self._link.open()
+        return self._link
+
+    def _send_if_due(self, link: Link, identity: Identity) -> None:
+        now, quiet = time.monotonic(), self._observer.is_quiet()
+        due = self._want or now >= self._report_at or (quiet and not self._was_quiet)
+        if due or identity != self._introduced:
+            self._introduce(link, identity)
+            want, self._want, self._was_quiet = self._want, None, quiet
+            self._report_at = now + self._interval_s - protocol.SLOT_S / 2
+            link.send(encode(Message(report=self._observer.report(identity.rank, want))))
+
+    def _introduce(self, link: Link, identity: Identity) -> None:
+        before = self._introduced
+        if identity == before:
+            return
+        now = time.monotonic()
+        if before is not None:  # the process has joined another world, so its old rank is over
+            last = Report(before.rank, now, facts.steps, facts.batches, ending=Ending())
+            link.send(encode(Message(report=last)))
+        hello = Hello(
+            version=protocol.VERSION,
+            process=self._process,
+            job=self._job,
+            launch=identity.launch,
+            rank=identity.rank,
+            world_size=identity.world_size,
+            clock_s=now,
+            host=clip(socket.gethostname()),
+            pid=os.getpid(),
+            run=self._runs.get(identity),
+        )
+        link.send(encode(Message(hello=hello)))
+        self._introduced = identity
+        self._observer.start_over()
+
+    def _obey(self, reply: dict[str, Any]) -> None:
+        if isinstance(reply.get("run"), str) and self._introduced is not None:
+            self._runs = {self._introduced: clip(reply["run"])}
+            self._retry_s = 0.25
+        if _is_number(reply.get("interval_s")):
+            self._interval_s = min(max(reply["interval_s"], 0.2), 10.0)
+        if _is_number(reply.get("clock_offset_s")):
+            self._observer.sampler.align(reply["clock_offset_s"])
+        if reply.get("want") in ("report", "stacks", "evidence") and self._want != "evidence":
+            self._want = reply["want"]
+        if isinstance(reply.get("notice"), str):
+            say(reply["notice"])
+
+    def _disconnect(self, reason: str) -> None:
+        if self._link is not None:
+            self._link.close()
+            self._link = None
+        self._warn(reason)
+        # Spread the retries of many ranks, without drawing on the job's random numbers.
+        self._retry_at = time.monotonic() + self._retry_s * (0.5 + os.urandom(1)[0] / 512)
+        self._retry_s = min(2 * self._retry_s, MAX_RETRY_S)
+
+    def _warn(self, reason: str) -> None:
+        if not self._warned:
+            self._warned = True
+            reason = " ".join(clip(reason).split())
+            say(
+                f"cannot report to {self._address.url} ({reason}). Training goes on, and "
+                "rankwatch keeps trying. Run `rankwatch serve`, or set RANKWATCH_URL."
+            )
+
+    def _say_goodbye(self, deadline: float) -> None:
+        identity = self._identifier.identify()
+        if identity is None:
+            return
+        link = self._link or self._connect()
+        while not link.ready:
+            if time.monotonic() > deadline:
+                raise TimeoutError("it does not answer")
+            link.wait(deadline - time.monotonic())
+        self._introduce(link, identity)
+        link.send(encode(Message(report=self._observer.report(identity.rank, final=True))))
+        link.finish(deadline)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, (int, float)) and abs(value) < 1e12 and math.isfinite(value)

@@ -1,0 +1,279 @@
+"""What the REST API and the live feed return."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from rankwatch.protocol import Doing
+from rankwatch_server.diagnosis.findings import Kind, RankState, RunState, Severity
+
+RankSet = Annotated[str, Field(description="Ranks as people write them.", examples=["0-2,4-7"])]
+AlertState = Literal["firing", "resolved"]
+Metric = Literal["steps", "batches", "collectives"]
+
+
+class Location(BaseModel):
+    file: str
+    line: int
+    function: str
+    code: str = Field("", description="The source line; empty for library code.")
+    own: bool = Field(True, description="The user's code, not Python's or a package's.")
+
+
+class Operation(BaseModel):
+    """A collective, a send or a receive."""
+
+    name: str = Field(examples=["all_reduce"])
+    group: str = Field(examples=["world", "group 3"])
+    number: int
+    state: Literal["done", "pending", "failed"]
+    age_s: float
+    timeout_s: float | None
+    shapes: list[list[int]]
+    dtype: str | None
+    peer: int | None = Field(description="The other end of a send or a receive.")
+    location: Location | None
+
+
+class Wait(BaseModel):
+    """A pending operation, and who is and is not in it."""
+
+    operation: Operation
+    members: RankSet
+    entered: RankSet = Field(description="Ranks that wait in it.")
+    missing: RankSet = Field(description="Ranks that they wait for; empty if all have come.")
+    unobserved: RankSet = Field(description="Members of which it is not known.")
+    since: datetime
+    timeout_at: datetime | None
+
+
+class Loader(BaseModel):
+    """The latest pass over a loader, for the ranks on which it is alike."""
+
+    ranks: RankSet
+    rank_count: int
+    loader: int = Field(description="Rows with the same number are the same loop.")
+    name: str = Field(description="As given to track(); usually empty.")
+    dataset: str = Field(description="The dataset's type.")
+    size: int | None = Field(description="Samples in the dataset.")
+    length: int | None = Field(description="Batches in a pass; null for a stream.")
+    epoch: int
+    position: int = Field(description="Batches drawn by the slowest of these ranks.")
+    state: Literal["open", "exhausted", "abandoned"]
+    evened: bool = Field(description="Under Join or even(), so unequal lengths do no harm.")
+    location: Location | None
+    ceiling: dict[Metric, float] = Field(
+        description="Where each progress metric will stand, or stood, when this pass ends."
+    )
+    ends_at: datetime | None = Field(description="When it will end, at the current rate.")
+
+
+class MergedStack(BaseModel):
+    ranks: RankSet
+    rank_count: int
+    name: str
+    role: Literal["training", "thread", "worker"]
+    frames: list[Location] = Field(description="Outermost first.")
+    taken_at: datetime
+
+
+class Stacks(BaseModel):
+    stacks: list[MergedStack] = Field(description="Culprits first, then the rarest.")
+    summary: str = Field(examples=["0-2,4-7 at train.py:41; 3 at data.py:12"])
+    missing: RankSet = Field(description="Ranks that have sent no stack.")
+    omitted: int = Field(description="Further distinct stacks that were left out.")
+
+
+class RecentOperations(BaseModel):
+    ranks: RankSet
+    operations: list[Operation] = Field(description="Oldest first.")
+
+
+class Picture(BaseModel):
+    """All ranks at one moment."""
+
+    at: datetime
+    states: dict[RankState, RankSet]
+    loaders: list[Loader]
+    waits: list[Wait] = Field(description="Oldest first.")
+
+
+class AlertEvidence(Picture):
+    """The run as it stood when the alert was raised or last changed its verdict."""
+
+    stacks: Stacks
+    recent: list[RecentOperations]
+    details: dict[str, Any] = Field(description="Figures that belong to the alert's kind.")
+
+
+class AlertText(BaseModel):
+    id: str
+    job: str
+    run: str
+    kind: Kind
+    severity: Severity
+    state: AlertState
+    summary: str
+    why: str
+    next: str
+    location: Location | None
+    fired_at: datetime
+    resolved_at: datetime | None
+    timeout_at: datetime | None = Field(description="When the waiting ranks' timeout strikes.")
+    expected_at: datetime | None = Field(None, description="When a forecast will come true.")
+    stored: bool = Field(description="Committed to the database.")
+
+
+class AlertBrief(AlertText):
+    """An alert without its bulk."""
+
+    culprit_ranks: RankSet
+    waiting_ranks: RankSet
+
+
+class Alert(AlertText):
+    culprits: list[int]
+    waiting: list[int]
+    evidence: AlertEvidence
+
+
+class Alerts(BaseModel):
+    alerts: list[Alert]
+    next_offset: int | None
+
+
+class Run(BaseModel):
+    id: str
+    job: str
+    state: RunState
+    world_size: int
+    ranks_seen: int
+    started_at: datetime
+    ended_at: datetime | None
+    status: str = Field(description="One sentence on what the job is doing, or how it ended.")
+    quiet: bool = Field(description="Live, but not advancing. Such a run is never shown green.")
+    step: int = Field(description="Optimizer steps of the leading rank.")
+    batches: int
+    steps_per_s: float | None
+    batches_per_s: float | None
+    progressed_at: datetime | None = Field(description="When any rank last advanced.")
+    epoch_ends_at: datetime | None
+    alert: AlertBrief | None = Field(description="The worst firing alert, or the run's cause.")
+    trend: list[int] = Field(description="The leader's progress, evenly spaced over the run.")
+
+
+class Runs(BaseModel):
+    runs: list[Run]
+    next_offset: int | None
+
+
+class RunDetail(Run):
+    picture: Picture
+    alerts: list[AlertBrief] = Field(description="The latest 50, newest first.")
+    gaps: list[str] = Field(description="What cannot be observed, and how to get it.")
+
+
+class Rank(BaseModel):
+    rank: int
+    state: RankState
+    status: str = Field(description="What it is doing, in plain words.")
+    culprit: bool
+    host: str | None = None
+    steps: int | None = None
+    batches: int | None = None
+    collectives: int | None = None
+    epoch: int | None = None
+    position: int | None = None
+    length: int | None = None
+    exhausted: bool = False
+    location: Location | None = None
+    heard_at: datetime | None = None
+
+
+class Ranks(BaseModel):
+    ranks: list[Rank]
+    total: int
+    next_offset: int | None
+
+
+class TimeSplit(BaseModel):
+    """Shares of the last stretch in which the rank advanced; they add up to 1."""
+
+    data: float
+    compute: float
+    waiting: float
+
+
+class RankError(BaseModel):
+    type: str
+    message: str
+    location: Location | None
+
+
+class RankDetail(Rank):
+    pid: int | None = None
+    doing: Doing | None = None
+    phase: str | None = None
+    loaders: list[Loader] = []
+    time_split: TimeSplit | None = None
+    pending: list[Operation] = []
+    recent: list[Operation] = []
+    stacks: list[MergedStack] = []
+    versions: dict[str, str] = {}
+    gaps: list[str] = []
+    error: RankError | None = None
+    exit_code: int | None = None
+
+
+class Host(BaseModel):
+    name: str
+    ranks: RankSet
+
+
+class Hosts(BaseModel):
+    hosts: list[Host] = Field(description="Ranks never seen are under the empty name.")
+
+
+class Line(BaseModel):
+    rank: int
+    values: list[int | None]
+
+
+class Progress(BaseModel):
+    metric: Metric
+    times: list[datetime]
+    low: list[int | None]
+    median: list[int | None]
+    high: list[int | None]
+    lines: list[Line]
+    banded: bool = Field(
+        description="Over 64 ranks: the lines are only culprits, outliers and those asked for."
+    )
+
+
+class LatenessRow(BaseModel):
+    ranks: RankSet
+    shares: list[float] = Field(description="Of each interval, spent keeping peers waiting.")
+
+
+class Lateness(BaseModel):
+    times: list[datetime] = Field(description="The end of each interval.")
+    rows: list[LatenessRow] = Field(description="Past 64 ranks, a row is the worst of several.")
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"]
+    version: str
+    problem: str | None = None
+
+
+class Feed(BaseModel):
+    """A message of the live feed: ``run`` if one was asked for, else ``runs``."""
+
+    now: datetime
+    runs: list[Run] | None = Field(None, description="Runs that are live or ended lately.")
+    run: RunDetail | None = None
+    problem: str | None = Field(None, description="What is wrong with the server itself.")
