@@ -1,0 +1,20 @@
+/** The server's time. A countdown on the browser's own clock could be minutes off. */
+
+let offsetMs = 0;
+
+/** @param {string} serverNow */
+export function setClock(serverNow) {
+  const measuredMs = Date.parse(serverNow) - Date.now();
+  // Following every wobble of the network would make countdowns stutter.
+  if (Math.abs(measuredMs - offsetMs) > 750) offsetMs = measuredMs;
+}
+
+/** @param {string} time */
+export function secondsUntil(time) {
+  return (Date.parse(time) - Date.now() - offsetMs) / 1000;
+}
+
+/** @param {string} time */
+export function secondsSince(time) {
+  return Math.max(0, -secondsUntil(time));
+}

@@ -1,0 +1,80 @@
+/**
+ * Sorts a run's lines into the few strands that a reader can tell apart. In a synchronous job all
+ * lines coincide, so a strand is the ranks that share a role and end at about the same height.
+ */
+
+import { count } from "../ui/format.js";
+import { nameRanks, parseRanks } from "../ui/ranksets.js";
+
+/** @import { Progress, RunDetail, Series } from "../api/types.js" */
+
+/**
+ * @typedef {object} Strand
+ * @property {"critical" | "warning" | "info" | "line"} color A token of tokens.css.
+ * @property {boolean} standsOut
+ * @property {Progress["lines"]} lines
+ * @property {Series} values Those of its first line.
+ * @property {string} name
+ * @property {string} note
+ */
+
+/** A gap to the median below this is only the moment at which the ranks were sampled. */
+const JITTER = 2;
+const VISIBLE_SHARE = 0.03;
+
+/**
+ * @param {Progress} progress
+ * @param {RunDetail} run
+ * @returns {Strand[]} The quiet ones first, so that the others are drawn over them.
+ */
+export function strands(progress, run) {
+  const culprits = new Set(parseRanks(run.alert?.culprit_ranks ?? ""));
+  const median = lastValue(progress.median);
+  const gap = Math.max(JITTER, VISIBLE_SHARE * (median - (progress.median.find(isNumber) ?? 0)));
+  /** @type {Record<"pack" | "ahead" | "behind" | "culprit", Progress["lines"]>} */
+  const roles = { pack: [], ahead: [], behind: [], culprit: [] };
+  for (const line of progress.lines.filter(({ values }) => values.some(isNumber))) {
+    const value = lastValue(line.values);
+    if (culprits.has(line.rank)) roles.culprit.push(line);
+    else if (value > median + gap) roles.ahead.push(line);
+    else if (value < median - gap) roles.behind.push(line);
+    else roles.pack.push(line);
+  }
+
+  const pack = strand(roles.pack, "line");
+  const culprit = strand(roles.culprit, run.alert?.severity ?? "critical");
+  if (run.alert?.kind === "rank_exhausted") culprit.note = `${culprit.note} · out of data`;
+  if (progress.banded) {
+    Object.assign(pack, { name: "median rank", values: progress.median, note: count(median) });
+  }
+  const all = [pack, strand(roles.ahead, "line"), strand(roles.behind, "info"), culprit];
+  return all.filter(({ values }) => values.some(isNumber));
+}
+
+/** @param {Series} values */
+export function lastValue(values) {
+  return values.findLast(isNumber) ?? 0;
+}
+
+/** @param {number | null} value */
+export function isNumber(value) {
+  return value !== null;
+}
+
+/**
+ * @param {Progress["lines"]} lines
+ * @param {Strand["color"]} color
+ * @returns {Strand}
+ */
+function strand(lines, color) {
+  const ends = lines.map(({ values }) => lastValue(values));
+  const [low, high] = [Math.min(...ends), Math.max(...ends)];
+  return {
+    color,
+    standsOut: color !== "line",
+    lines,
+    values: lines[0]?.values ?? [],
+    name: nameRanks(lines.map(({ rank }) => rank)),
+    note: low === high ? count(low) : `${count(low)}–${count(high)}`,
+  };
+}

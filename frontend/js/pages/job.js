@@ -1,0 +1,47 @@
+/** Follows a job: shows its newest run, and moves on when it is launched again. */
+
+import { getRuns } from "../api/rest.js";
+import { h } from "../ui/dom.js";
+import { notice } from "../ui/parts.js";
+import { setupSteps } from "../ui/setup.js";
+import { showConnected, showDisconnected, showInTab, showTrail } from "../ui/shell.js";
+import { openRun } from "./run.js";
+
+const POLL_MS = 2000;
+
+/**
+ * @param {HTMLElement} page
+ * @param {string} job
+ * @param {AbortSignal} signal
+ */
+export async function openJob(page, job, signal) {
+  /** @type {{id: string, closer: AbortController} | undefined} */
+  let shown;
+  showTrail(job);
+
+  while (!signal.aborted) {
+    const answer = await getRuns({ job, limit: 1 }).catch(() => undefined);
+    const newest = answer?.runs[0];
+    if (newest && newest.id !== shown?.id) {
+      shown?.closer.abort();
+      shown = { id: newest.id, closer: new AbortController() };
+      openRun(page, shown.id, AbortSignal.any([signal, shown.closer.signal]));
+    } else if (!shown) {
+      if (answer) showWaiting(page, job);
+      else showDisconnected();
+    }
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
+}
+
+/**
+ * @param {HTMLElement} page
+ * @param {string} job
+ */
+function showWaiting(page, job) {
+  showConnected();
+  showInTab(`Waiting for ${job}`, "idle");
+  if (page.querySelector(".notice")) return;
+  const lead = h("p", {}, "This page opens the job as soon as its first rank reports.");
+  page.replaceChildren(notice(`Waiting for ${job}`, lead, setupSteps(job)));
+}

@@ -1,0 +1,29 @@
+import { h } from "./dom.js";
+import { prose } from "./parts.js";
+
+/** @import { AlertBrief, Location } from "../api/types.js" */
+
+/**
+ * An alert's why, where and next.
+ * @param {AlertBrief} alert
+ */
+export function explanation({ why, location, next }) {
+  return h(
+    "dl",
+    { class: "explanation" },
+    why && [h("dt", {}, "Why"), h("dd", {}, prose(why))],
+    location && [h("dt", {}, "Where"), h("dd", {}, source(location))],
+    next && [h("dt", {}, "Next"), h("dd", { class: "next" }, prose(next))],
+  );
+}
+
+/** @param {Location} location */
+function source(location) {
+  const [, folder, name] = /^(.*[\\/])?(.*)$/s.exec(location.file) ?? [];
+  return h(
+    "div",
+    { class: "source" },
+    h("p", {}, folder, h("strong", {}, `${name}:${location.line}`), ` in ${location.function}`),
+    location.code && h("pre", { "data-line": location.line }, location.code),
+  );
+}

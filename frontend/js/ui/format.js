@@ -1,0 +1,73 @@
+/** Numbers, durations and times as people read them. */
+
+/** @import { Location, Run } from "../api/types.js" */
+
+import { secondsSince } from "../api/clock.js";
+
+export const NOTHING = "–";
+
+/** @param {number | null} value */
+export function count(value) {
+  return value === null ? NOTHING : value.toLocaleString("en-US");
+}
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  const s = Math.max(0, Math.floor(seconds));
+  if (s < 60) return `${s}s`;
+  if (s < 3600) return `${Math.floor(s / 60)}m ${twoDigits(s % 60)}s`;
+  if (s < 86400) return `${Math.floor(s / 3600)}h ${twoDigits((s % 3600) / 60)}m`;
+  return `${Math.floor(s / 86400)}d ${Math.floor((s % 86400) / 3600)}h`;
+}
+
+/** @param {string} time */
+export function ago(time) {
+  const seconds = secondsSince(time);
+  if (seconds < 2) return "just now";
+  const [largestUnit] = duration(seconds).split(" ");
+  return `${largestUnit} ago`;
+}
+
+/**
+ * The local time of day, with the date unless it is today.
+ * @param {string} time
+ */
+export function moment(time) {
+  const date = new Date(time);
+  const clock = date.toLocaleTimeString("en-GB");
+  if (date.toDateString() === new Date().toDateString()) return clock;
+  return `${date.toLocaleDateString("en-US", { month: "short", day: "numeric" })}, ${clock}`;
+}
+
+/** @param {Run} run */
+export function runTime(run) {
+  if (!run.ended_at) return duration(secondsSince(run.started_at));
+  return duration((Date.parse(run.ended_at) - Date.parse(run.started_at)) / 1000);
+}
+
+/**
+ * Steps a second, or batches for a job with no optimizer; slow jobs read better inverted.
+ * @param {Run} run
+ */
+export function rate(run) {
+  const [perS, one, many] =
+    run.step > 0 ? [run.steps_per_s, "step", "steps"] : [run.batches_per_s, "batch", "batches"];
+  if (perS === null || run.ended_at) return { value: NOTHING, unit: "" };
+  // An average still remembers the time before the job stopped.
+  if (run.quiet) return { value: "0", unit: `${many}/s` };
+  const inverted = perS > 0 && perS < 0.5;
+  const value = (inverted ? 1 / perS : perS).toLocaleString("en-US", {
+    maximumSignificantDigits: 3,
+  });
+  return { value, unit: inverted ? `s/${one}` : `${many}/s` };
+}
+
+/** @param {Location} location */
+export function fileAndLine({ file, line }) {
+  return `${file.split(/[\\/]/).at(-1)}:${line}`;
+}
+
+/** @param {number} value */
+function twoDigits(value) {
+  return String(Math.floor(value)).padStart(2, "0");
+}

@@ -1,0 +1,24 @@
+import { svg } from "./dom.js";
+
+const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5z";
+
+const PATHS = {
+  critical: "M5.4 1.75h5.2l3.65 3.65v5.2l-3.65 3.65H5.4L1.75 10.6V5.4zM8 4.9v3.6M8 11v.1",
+  warning: "M8 2 14.5 13.5h-13zM8 6.5v2.8M8 11.4v.1",
+  play: "M4.5 3v10l8.5-5z",
+  pause: "M5.5 3.5v9M10.5 3.5v9",
+  stop: "M4 4h8v8H4z",
+  check: "m3 8.5 3.3 3.3L13 4.5",
+  cross: "m4 4 8 8M12 4l-8 8",
+  clock: `${RING}M8 4.8V8l2.2 1.4`,
+  unknown: `${RING}M5.5 8h5`,
+  theme: `${RING}M8 2v12M8 5l3-2M8 8.5l5-3.3M8 12l6-4`,
+};
+
+/** @typedef {keyof typeof PATHS} IconName */
+
+/** @param {IconName} name */
+export function icon(name) {
+  const attributes = { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" };
+  return svg("svg", attributes, svg("path", { d: PATHS[name] }));
+}

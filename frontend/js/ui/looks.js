@@ -1,0 +1,65 @@
+/** The word, tone and icon of every state, so that all views agree and none relies on colour. */
+
+/** @import { AlertBrief, RankState, Run, RunState } from "../api/types.js" */
+/** @import { IconName } from "./icons.js" */
+/** @typedef {"critical" | "warning" | "ok" | "info" | "idle"} Tone */
+/** @typedef {{label: string, tone: Tone, icon: IconName}} Look */
+
+/** @type {Record<RunState, Look>} */
+const RUN_LOOKS = {
+  starting: { label: "Starting", tone: "info", icon: "clock" },
+  running: { label: "Running", tone: "ok", icon: "play" },
+  blocked: { label: "Blocked", tone: "critical", icon: "critical" },
+  finished: { label: "Finished", tone: "idle", icon: "check" },
+  failed: { label: "Failed", tone: "critical", icon: "cross" },
+  stopped: { label: "Stopped", tone: "idle", icon: "stop" },
+};
+
+/** @type {Record<RankState, Look>} */
+export const RANK_LOOKS = {
+  running: RUN_LOOKS.running,
+  waiting: { label: "Waiting", tone: "info", icon: "pause" },
+  busy: { label: "Busy", tone: "idle", icon: "play" },
+  idle: { label: "Idle", tone: "warning", icon: "clock" },
+  silent: { label: "Silent", tone: "warning", icon: "warning" },
+  unobserved: { label: "Unobserved", tone: "idle", icon: "unknown" },
+  finished: RUN_LOOKS.finished,
+  failed: RUN_LOOKS.failed,
+  gone: { label: "Gone", tone: "critical", icon: "cross" },
+};
+
+/** @type {Record<string, string>} */
+const KIND_LABELS = {
+  uneven_loaders: "Uneven loaders",
+  rank_exhausted: "Out of data",
+  out_of_step: "Out of step",
+  collective_mismatch: "Mismatched collectives",
+  rank_gone: "Rank gone",
+  rank_stalled: "Rank stalled",
+  comm_stalled: "Communication stalled",
+  never_joined: "Never joined",
+  timeout_near: "Timeout near",
+  straggler: "Straggler",
+  not_syncing: "Not syncing",
+};
+
+/**
+ * @param {Run} run
+ * @returns {Look}
+ */
+export function runLook(run) {
+  const look = RUN_LOOKS[run.state];
+  if (run.ended_at || look.tone === "critical") return look;
+  if (run.quiet && run.state === "running") {
+    return { label: "Not advancing", tone: "warning", icon: "pause" };
+  }
+  return run.alert ? { label: "At risk", tone: "warning", icon: "warning" } : look;
+}
+
+/**
+ * @param {AlertBrief} alert
+ * @returns {Look}
+ */
+export function alertLook({ kind, severity }) {
+  return { label: KIND_LABELS[kind] ?? kind, tone: severity, icon: severity };
+}

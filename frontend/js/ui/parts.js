@@ -1,0 +1,91 @@
+/** Small pieces that pages and panels share. */
+
+import { h, svg } from "./dom.js";
+import { icon } from "./icons.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Look } from "./looks.js" */
+
+/**
+ * Text from the server, in which `backticks` mark code.
+ * @param {string} text
+ */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+}
+
+/** @param {Look} look */
+export function badge(look) {
+  return h("span", { class: "badge", "data-tone": look.tone }, icon(look.icon), look.label);
+}
+
+/** @param {number} share From 0 to 1. */
+export function meter(share) {
+  const width = `${(100 * Math.min(1, Math.max(0, share))).toFixed(1)}%`;
+  const bar = svg("rect", { width, height: "100%" });
+  return svg("svg", { class: "meter", "aria-hidden": "true" }, bar);
+}
+
+/** @param {number[]} values */
+export function sparkline(values) {
+  const top = Math.max(1, ...values);
+  const points = values.map((value, index) => `${index},${(100 - (100 * value) / top).toFixed(1)}`);
+  const viewBox = `0 0 ${Math.max(1, values.length - 1)} 100`;
+  return svg(
+    "svg",
+    { class: "sparkline", viewBox, preserveAspectRatio: "none", "aria-hidden": "true" },
+    svg("polyline", { points: points.join(" ") }),
+  );
+}
+
+/**
+ * A titled box on a page.
+ * @param {string} title
+ * @param {{name: string, controls?: Child}} options
+ * @param {Child[]} content
+ */
+export function card(title, { name, controls }, ...content) {
+  const header = h("header", {}, h("h2", {}, title), controls);
+  return h("section", { class: `card ${name}`, "aria-label": title }, header, ...content);
+}
+
+/**
+ * What a page shows in place of content.
+ * @param {string} title
+ * @param {Child[]} content
+ */
+export function notice(title, ...content) {
+  return h("section", { class: "card notice" }, h("h1", {}, title), ...content);
+}
+
+/**
+ * @param {string} label
+ * @param {() => void} onClick
+ */
+export function button(label, onClick) {
+  const element = h("button", { type: "button" }, label);
+  element.addEventListener("click", onClick);
+  return element;
+}
+
+/**
+ * A row of buttons of which one is pressed.
+ * @template {string} Value
+ * @param {string} label
+ * @param {[Value, string][]} options Values and their labels.
+ * @param {(value: Value) => void} onChoose
+ */
+export function choice(label, options, onChoose) {
+  const buttons = new Map(
+    options.map(([value, text]) => [value, button(text, () => onChoose(value))]),
+  );
+  return {
+    element: h("div", { class: "choice", role: "group", "aria-label": label }, ...buttons.values()),
+    /** @param {Value} chosen */
+    show(chosen) {
+      for (const [value, element] of buttons) {
+        element.setAttribute("aria-pressed", String(value === chosen));
+      }
+    },
+  };
+}

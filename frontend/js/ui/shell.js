@@ -1,0 +1,53 @@
+/** What surrounds every page: the tab, the breadcrumb and the state of the connection. */
+
+import { byId, h, render } from "./dom.js";
+import { moment } from "./format.js";
+import { icon } from "./icons.js";
+
+/** @import { Tone } from "./looks.js" */
+
+/** @type {string | undefined} */
+let heardAt;
+
+/**
+ * @param {string} title
+ * @param {Tone} tone
+ */
+export function showInTab(title, tone) {
+  document.title = `${title} · rankwatch`;
+  const href = `static/icons/${tone === "info" ? "idle" : tone}.svg`;
+  const link = byId("tab-icon");
+  if (link.getAttribute("href") !== href) link.setAttribute("href", href);
+}
+
+/** @param {string} name The page below the list of runs. */
+export function showTrail(name) {
+  render(
+    byId("trail"),
+    h("a", { href: "./" }, "Runs"),
+    h("span", { "aria-current": "page" }, name),
+  );
+}
+
+/** @param {string | null} [problem] What is wrong with the server itself. */
+export function showConnected(problem) {
+  heardAt = new Date().toISOString();
+  showConnection("live", "Connected", problem);
+}
+
+export function showDisconnected() {
+  const stale = heardAt ? ` This page shows how things stood at ${moment(heardAt)}.` : "";
+  showConnection("lost", "Reconnecting", `No connection to the server.${stale} Trying again…`);
+  showInTab("No connection", "idle");
+}
+
+/**
+ * @param {"live" | "lost"} state
+ * @param {string} label
+ * @param {string | null} [message]
+ */
+function showConnection(state, label, message) {
+  document.body.dataset.connection = state;
+  render(byId("connection"), label);
+  render(byId("banner"), message && h("p", { "data-tone": "warning" }, icon("warning"), message));
+}
