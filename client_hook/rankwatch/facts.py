@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rankwatch.encoding import clip
@@ -62,6 +63,9 @@ class Facts:
         self.firsts: collections.deque[Op] = collections.deque(maxlen=16)
         #: Elements that the job's own code has reduced or broadcast.
         self.exchanged = 0
+
+        #: Asks for a report now: what has just happened may be followed by an abort.
+        self.hurry: Callable[[], None] = lambda: None
 
         self.evened = 0
         self.shadowing = False

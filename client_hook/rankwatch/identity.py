@@ -75,7 +75,9 @@ def launch_key(env: Mapping[str, str], rendezvous: str = "") -> str:
             ("SLURM_JOB_ID", "SLURM_STEP_ID"),
         ):
             if all(name in env for name in names):
-                return ".".join([*(env[name] for name in names), env.get("SLURM_RESTART_COUNT", "")])
+                return ".".join(
+                    [*(env[name] for name in names), env.get("SLURM_RESTART_COUNT", "")]
+                )
         if "PMI_RANK" in env:
             return "mpi"
     return f"{socket.gethostname()}:parent-{_spawning_parent() or os.getppid()}"

@@ -82,24 +82,24 @@ class Link:
             self._pinged_at, self._answered = time.monotonic(), False
         self._flush()
 
-    def wait(self, timeout_s: float, alarm: socket.socket | None = None) -> list[dict[str, Any]]:
+    def wait(self, timeout_s: float, alarm: socket.socket) -> list[dict[str, Any]]:
         """Sleep until the server speaks, the alarm rings or the time is up; give its replies."""
         assert self._socket is not None
         self._flush()
-        ready = wait_for(timeout_s, self._socket, alarm, writable=bool(self._unsent))
-        replies = self._receive() if self._socket in ready else []
+        ready = wait_for(timeout_s, alarm, self._socket, writable=bool(self._unsent))
+        replies = self._receive() if ready else []
         connecting = self._protocol.state is State.CONNECTING
         if self.unanswered_s > (CONNECT_TIMEOUT_S if connecting else UNANSWERED_DROP_S):
             raise LinkError("it does not answer")
         return replies
 
-    def finish(self, deadline: float) -> None:
+    def finish(self, deadline: float, alarm: socket.socket) -> None:
         """Wait for the server to close: closing first could discard our last report unread."""
         with contextlib.suppress(OSError):
             if self._protocol.state is State.OPEN:
                 self._protocol.send_close(1000)
             while time.monotonic() < deadline:
-                self.wait(deadline - time.monotonic())
+                self.wait(deadline - time.monotonic(), alarm)
         self.close()
 
     def close(self) -> None:
@@ -148,12 +148,19 @@ class Link:
 
 
 def wait_for(
-    timeout_s: float, first: socket.socket, second: socket.socket | None, *, writable: bool = False
-) -> list[Any]:
-    """The sockets that are readable within the time. ``first`` turning writable ends it early."""
+    timeout_s: float,
+    alarm: socket.socket,
+    link: socket.socket | None = None,
+    *,
+    writable: bool = False,
+) -> bool:
+    """Sleep until the alarm rings or the link is ready. True if the link has data."""
     with _Selector() as selector:
-        selector.register(first, selectors.EVENT_READ | (selectors.EVENT_WRITE if writable else 0))
-        if second is not None:
-            selector.register(second, selectors.EVENT_READ)
+        selector.register(alarm, selectors.EVENT_READ)
+        if link is not None:
+            selector.register(link, selectors.EVENT_READ | selectors.EVENT_WRITE * writable)
         ready = selector.select(max(0.0, timeout_s))
-    return [key.fileobj for key, events in ready if events & selectors.EVENT_READ]
+    readable = [key.fileobj for key, events in ready if events & selectors.EVENT_READ]
+    if alarm in readable:
+        alarm.recv(64)
+    return link in readable

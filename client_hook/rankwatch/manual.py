@@ -26,9 +26,7 @@ def step() -> None:
     facts.steps += 1
 
 
-def track(
-    iterable: Iterable[T], name: str | None = None, length: int | None = None
-) -> Iterable[T]:
+def track(iterable: Iterable[T], name: str | None = None, length: int | None = None) -> Iterable[T]:
     """Follow any source of batches as a loader. A ``DataLoader`` is followed without this."""
     if length is None and isinstance(iterable, Sized):
         with contextlib.suppress(TypeError, NotImplementedError):
@@ -100,4 +98,5 @@ class _Draws(Generic[T]):
         return self
 
     def __next__(self) -> T:
-        return self._record.draw(next, self._iterator)
+        batch: T = self._record.draw(next, self._iterator)
+        return batch

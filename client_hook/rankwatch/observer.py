@@ -96,7 +96,9 @@ class Observer:
         situation = self.sampler.progress, waiting and (stack, operations.completions())
         holds = self._evidence is not None and situation == self._evidence_for
         since_s = time.monotonic() - self._dumped_at
-        if report.ending or since_s > (self._dump_gap_s if holds and not urgent else MIN_DUMP_GAP_S):
+        if report.ending or since_s > (
+            self._dump_gap_s if holds and not urgent else MIN_DUMP_GAP_S
+        ):
             self._dump_gap_s = min(2 * self._dump_gap_s, MAX_DUMP_GAP_S) if holds else 2.0
             before = self.sampler.progress
             lost_peer = report.error is not None and report.error.cause == "peer"

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
+import linecache
+import re
 import time
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from rankwatch.facts import KEPT_PASSES, facts
+from rankwatch.probes import stacks
 from rankwatch.protocol import Pass, Rhythm
 
 KEPT_BEATS = 24
+
+#: Matched against the line that draws a batch, with the line before and the line after it.
+_BOUNDED = re.compile(
+    r"\n.*(islice\(|zip\(\s*range\(|\bcycle\(|\bnext\([^()]*,).*\n|^try:\n.*\bnext\(|"
+    r"^while True:\n(yield from|for .*\nyield)"
+)
 
 T = TypeVar("T")
 _Beat = tuple[int, int, int]
@@ -45,6 +55,7 @@ class PassRecord:
         self.evened = False
         self.exhausted = False
         self.abandoned = False
+        self._drawn_at: stacks.Line | None = None
         self.start: dict[str, int] | None = None
         # (batch, count, every, ops, times, earlier beats), replaced whole so that reads agree.
         self._rhythms: dict[str, tuple[int, int, int, int, int, tuple[_Beat, ...]]] = {}
@@ -60,6 +71,7 @@ class PassRecord:
             batch = fetch(iterator)
         except StopIteration:
             self.exhausted = True
+            facts.hurry()
             raise
         facts.data_s += time.perf_counter() - began
         facts.batches += 1
@@ -96,6 +108,7 @@ class PassRecord:
 
     def _begin(self) -> None:
         self.about.number = next(_pass_numbers)
+        self._drawn_at = stacks.caller()
         self.start = {lane.key: lane.read() for lane in facts.lanes}
         passes = facts.passes
         if len(passes) >= KEPT_PASSES:
@@ -115,6 +128,7 @@ class PassRecord:
             position=self.position,
             state="open" if is_open else "exhausted" if exhausted else "abandoned",
             evened=self.evened,
+            bounded=_is_bounded(self._drawn_at),
             start=self.start or {},
             rhythms={
                 key: Rhythm(batch, count, [*earlier, (every, ops, times)])
@@ -122,3 +136,11 @@ class PassRecord:
                 if key in lanes
             },
         )
+
+
+@functools.lru_cache(maxsize=64)
+def _is_bounded(line: stacks.Line | None) -> bool:
+    if line is None:
+        return False
+    around = [linecache.getline(line[0], line[1] + offset).strip() for offset in (-1, 0, 1)]
+    return bool(_BOUNDED.search("\n".join(around)))

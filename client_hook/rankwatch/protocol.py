@@ -148,6 +148,8 @@ class Pass:
     state: Literal["open", "exhausted", "abandoned"] = "open"
     #: Under ``Join`` or ``even()``, where unequal lengths do no harm.
     evened: bool = False
+    #: The loop's own code deals with the end of the data: it cuts the pass short, or cycles.
+    bounded: bool = False
     #: Each lane's count at the first draw.
     start: dict[str, int] = field(default_factory=dict)
     rhythms: dict[str, Rhythm] = field(default_factory=dict)

@@ -10,7 +10,7 @@ import collections
 import time
 
 from rankwatch.facts import facts
-from rankwatch.protocol import SLOT_S, Pulse, is_pair_lane, slot_time
+from rankwatch.protocol import SLOT_S, Pulse, slot_time
 
 KEPT_SLOTS = 100
 ON_TIME_S = 0.01
@@ -79,7 +79,7 @@ class Sampler:
             lanes={
                 key: [reading[2].get(key, 0) for reading in readings]
                 for key, count in readings[-1][2].items()
-                if count and not is_pair_lane(key)
+                if count
             },
             delayed=[index for index, (_, delayed) in enumerate(taken) if delayed],
         )

@@ -22,6 +22,8 @@ from rankwatch.terminal import say
 
 GOODBYE_S = 1.0
 MAX_RETRY_S = 4.0
+HURRY_EVERY_S = 2.0
+HURRY_BURST = 4
 
 
 class Reporter:
@@ -44,20 +46,33 @@ class Reporter:
         self._interval_s = 1.0
         self._want: Want | None = None
         self._report_at = 0.0
+        self._hurried_until = 0.0
         self._was_quiet = False
         self._retry_at = 0.0
         self._retry_s = 0.25
         self._warned = False
 
     def start(self) -> None:
+        facts.hurry = self._hurry
         self._thread.start()
+
+    def _hurry(self) -> None:
+        """Called on the job's thread. A few times in a row, and then at a bounded rate."""
+        now = time.monotonic()
+        if now > self._hurried_until - HURRY_BURST * HURRY_EVERY_S:
+            self._hurried_until = max(now, self._hurried_until) + HURRY_EVERY_S
+            self._report_at = 0.0
+            self._ring()
+
+    def _ring(self) -> None:
+        with contextlib.suppress(OSError):
+            self._bell.send(b"!")
 
     def stop(self) -> None:
         """Send the last report. A thread left inside torch at exit can abort the process."""
         if self._stop_by is None:
             self._stop_by = time.monotonic() + GOODBYE_S
-        with contextlib.suppress(OSError):
-            self._bell.send(b"!")
+        self._ring()
         if self._thread.is_alive() and self._thread is not threading.current_thread():
             self._thread.join(self._stop_by + 0.5 - time.monotonic())
 
@@ -95,7 +110,7 @@ class Reporter:
                 self._send_if_due(self._link, identity)
         timeout_s = sampler.due_at - time.monotonic()
         if self._link is None:
-            wait_for(timeout_s, self._alarm, None)
+            wait_for(timeout_s, self._alarm)
             return
         for reply in self._link.wait(timeout_s, self._alarm):
             self._obey(reply)
@@ -180,10 +195,10 @@ class Reporter:
         while not link.ready:
             if time.monotonic() > deadline:
                 raise TimeoutError("it does not answer")
-            link.wait(deadline - time.monotonic())
+            link.wait(deadline - time.monotonic(), self._alarm)
         self._introduce(link, identity)
         link.send(encode(Message(report=self._observer.report(identity.rank, final=True))))
-        link.finish(deadline)
+        link.finish(deadline, self._alarm)
 
 
 def _is_number(value: object) -> bool:

@@ -150,6 +150,7 @@ def _note_collective(
         if name in _REDUCING:  # slow to read, so only on a line's first call
             call.reduction = _reduction(args[-1]) if args else None
         facts.firsts.append(call.describe())
+        facts.hurry()
     _keep(call, work)
 
 

@@ -124,7 +124,7 @@ def _uncaught() -> Error | None:
 
 
 def _being_handled() -> Error | None:
-    current = getattr(sys, "_current_exceptions", dict)  # from Python 3.10
+    current: Any = getattr(sys, "_current_exceptions", dict)  # from Python 3.10
     with stacks.collector_paused():
         handled = current().get(facts.training_thread)
     exception = handled[1] if isinstance(handled, tuple) else handled

@@ -80,7 +80,7 @@ def attach(torch: Any) -> None:
 
 
 def reset() -> None:
-    """The parent's groups are still registered with torch in a forked child, but are not its own."""
+    """In a forked child torch still lists the parent's groups, which are not its own."""
     _inherited.update(_lanes)
     _lanes.clear()
     _generations.clear()

@@ -130,7 +130,7 @@ def frames_of(lines: list[Line]) -> list[Frame]:
 
 
 def _walk(frame: FrameType | None) -> list[Line]:
-    lines = []
+    lines: list[Line] = []
     while frame is not None and len(lines) < 500:
         lines.append((frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name))
         frame = frame.f_back

@@ -1,0 +1,1 @@
+"""Turns findings into alerts that fire, change and resolve."""

@@ -1,0 +1,1 @@
+"""The REST routes, the two WebSockets and the dashboard's files."""

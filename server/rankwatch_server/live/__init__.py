@@ -1,0 +1,1 @@
+"""The runs that are going on: their reports in, their verdicts out."""

@@ -1,0 +1,1 @@
+"""Runs, alerts and history in a database, through SQLAlchemy."""

@@ -1,0 +1,1 @@
+"""Presents a verdict and a run's history in the shapes of the API."""

@@ -1,0 +1,3 @@
+from rankwatch_server.cli import main
+
+main()

@@ -1,0 +1,53 @@
+"""Alerts, firing and resolved."""
+
+from __future__ import annotations
+
+import asyncio
+from datetime import datetime
+
+from fastapi import APIRouter, HTTPException
+
+from rankwatch_server.api.context import NOT_FOUND, CurrentMonitor, Page, seconds
+from rankwatch_server.diagnosis.findings import Kind, Severity
+from rankwatch_server.live import clocks
+from rankwatch_server.live.monitor import Monitor
+from rankwatch_server.store.reader import AlertFilter, PlacedAlert
+from rankwatch_server.views import alerts, models
+
+router = APIRouter(prefix="/alerts", tags=["alerts"])
+
+
+@router.get("")
+async def list_alerts(
+    monitor: CurrentMonitor,
+    page: Page,
+    job: str | None = None,
+    run: str | None = None,
+    state: models.AlertState | None = None,
+    severity: Severity | None = None,
+    kind: Kind | None = None,
+    since: datetime | None = None,
+) -> models.Alerts:
+    """Newest first. ``since`` is compared with the time of firing."""
+    wanted = AlertFilter(None, job, run, state, severity, kind, seconds(since))
+    shown, next_offset = page.of(await _find(monitor, wanted, page.needs))
+    return models.Alerts(alerts=[alerts.whole(*each) for each in shown], next_offset=next_offset)
+
+
+@router.get("/{alert_id}", responses=NOT_FOUND)
+async def get_alert(monitor: CurrentMonitor, alert_id: str) -> models.Alert:
+    found = await _find(monitor, AlertFilter(id=alert_id), 1)
+    if not found:
+        raise HTTPException(404, f"There is no alert {alert_id!r}.")
+    return alerts.whole(*found[0])
+
+
+async def _find(monitor: Monitor, wanted: AlertFilter, limit: int) -> list[PlacedAlert]:
+    """A live run's alerts come from memory, which is ahead of the database."""
+    now = clocks.now()
+    runs = [r for r in monitor.registry.runs.values() if wanted.job in (None, r.snapshot.job)]
+    found = [(r.snapshot.job, r.snapshot.id, alert) for r in runs for alert in r.published(now)]
+    found = [each for each in found if wanted.accepts(*each)]
+    but = [alert.id for run in runs for alert in run.book.alerts]
+    found += await asyncio.to_thread(monitor.reader.alerts, wanted, but, limit)
+    return sorted(found, key=lambda each: (each[2].fired_at, each[2].id), reverse=True)

@@ -1,0 +1,53 @@
+"""Puts the application together."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+import sqlalchemy as sa
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+
+from rankwatch import __version__
+from rankwatch_server.api import alerts, dashboard, feed, ingest, runs
+from rankwatch_server.api.context import BlankMeansAbsent, CurrentMonitor
+from rankwatch_server.live.monitor import Monitor
+from rankwatch_server.store.database import reason
+from rankwatch_server.views import models
+
+
+def create_app(monitor: Monitor) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await monitor.start()
+        judging = asyncio.create_task(monitor.judge_forever())
+        yield
+        judging.cancel()
+        monitor.close()
+
+    # FastAPI's documentation pages load their scripts from a CDN, so only the schema is served.
+    app = FastAPI(
+        title="rankwatch", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
+    )
+    app.state.monitor = monitor
+    for router in (runs.router, alerts.router, ingest.router, feed.router):
+        app.include_router(router, prefix="/api/v1")
+    app.get("/healthz", tags=["server"])(health)
+    app.add_exception_handler(sa.exc.SQLAlchemyError, _database_failed)
+    app.add_middleware(BlankMeansAbsent)
+    dashboard.mount(app)
+    return app
+
+
+async def health(monitor: CurrentMonitor) -> models.Health:
+    """Answers 200 whenever runs are being judged, even if they cannot be stored."""
+    problem = monitor.writer.problem
+    return models.Health(
+        status="degraded" if problem else "ok", version=__version__, problem=problem
+    )
+
+
+async def _database_failed(_: Request, error: Exception) -> JSONResponse:
+    return JSONResponse({"detail": f"Cannot read the database: {reason(error)}"}, 503)

@@ -1,0 +1,96 @@
+"""The WebSocket on which ranks report."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections import deque
+
+import sqlalchemy as sa
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+
+from rankwatch.encoding import encode
+from rankwatch.protocol import Hello, Reply
+from rankwatch_server.api.context import CurrentMonitor
+from rankwatch_server.live import clocks
+from rankwatch_server.live.decoding import RefusedError, decode
+from rankwatch_server.live.monitor import Monitor
+from rankwatch_server.live.run import Seat
+
+router = APIRouter()
+log = logging.getLogger("rankwatch")
+
+POLICY_VIOLATION = 1008
+MAX_REASON_BYTES = 123
+MAX_UNSENT_FOR_A_RANK = 32
+
+
+class _Outbox:
+    """A frozen rank reads nothing, and nobody may wait for it."""
+
+    def __init__(self, socket: WebSocket, seats: dict[int, Seat | None]) -> None:
+        self._socket, self._seats = socket, seats
+        self._unsent: deque[Reply] = deque()
+        self._sending: asyncio.Task[None] | None = None
+
+    def put(self, reply: Reply) -> None:
+        if len(self._unsent) < MAX_UNSENT_FOR_A_RANK * (len(self._seats) + 1):
+            self._unsent.append(reply)
+        if self._sending is None:
+            self._sending = asyncio.create_task(self._send())
+
+    def close(self) -> None:
+        if self._sending is not None:
+            self._sending.cancel()
+
+    async def _send(self) -> None:
+        with contextlib.suppress(WebSocketDisconnect, RuntimeError):
+            while self._unsent:
+                await self._socket.send_text(encode(self._unsent.popleft()).decode())
+        self._sending = None
+
+
+@router.websocket("/ingest")
+async def ingest(socket: WebSocket, monitor: CurrentMonitor) -> None:
+    await socket.accept()
+    seats: dict[int, Seat | None] = {}
+    outbox = _Outbox(socket, seats)
+    try:
+        while (event := await socket.receive())["type"] == "websocket.receive":
+            message = decode(event.get("bytes") or event.get("text") or b"")
+            if message.hello is not None:
+                await _admit(monitor, socket, message.hello, seats, outbox)
+            if (report := message.report) is not None:
+                if report.rank not in seats:
+                    raise RefusedError(f"rank {report.rank} sent a report before its hello")
+                if seat := seats[report.rank]:
+                    seat.run.receive(seat, report, clocks.now())
+    except RefusedError as refusal:
+        reason = str(refusal).encode()[:MAX_REASON_BYTES].decode(errors="ignore")
+        log.warning("closed a rank's connection: %r", reason)
+        for seat in filter(None, seats.values()):
+            seat.run.dismiss(seat)
+        with contextlib.suppress(WebSocketDisconnect, RuntimeError):
+            await socket.close(POLICY_VIOLATION, reason)
+    finally:
+        outbox.close()
+        for seat in filter(None, () if monitor.closing else seats.values()):
+            seat.run.disconnect(seat, clocks.now())
+
+
+async def _admit(
+    monitor: Monitor,
+    socket: WebSocket,
+    hello: Hello,
+    seats: dict[int, Seat | None],
+    outbox: _Outbox,
+) -> None:
+    if hello.run is not None:
+        with contextlib.suppress(sa.exc.SQLAlchemyError):
+            await monitor.revive(hello.run)
+    if earlier := seats.get(hello.rank):
+        earlier.run.disconnect(earlier, clocks.now())
+    seat = seats[hello.rank] = monitor.registry.admit(hello, outbox.put, clocks.now())
+    if seat is not None:
+        seat.base_url = "http" + str(socket.base_url).removeprefix("ws")

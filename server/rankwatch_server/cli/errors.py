@@ -1,0 +1,14 @@
+"""Mistakes end a command with one line."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+import typer
+
+ERROR_EXIT_CODE = 2
+
+
+def fail(message: object) -> NoReturn:
+    typer.echo(f"rankwatch: {message}", err=True)
+    raise typer.Exit(ERROR_EXIT_CODE)

@@ -1,0 +1,48 @@
+"""What the demo's jobs share: a gloo group, a tiny model and random data."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from torch.utils.data import DataLoader, TensorDataset
+
+BATCH_SIZE = 8
+STEP_S = 0.1
+
+
+def start(timeout_s: float = 600) -> int:
+    """Join the other ranks, and give this one's number."""
+    threading.Thread(target=_end_with_the_demo, name="demo", daemon=True).start()
+    dist.init_process_group("gloo", timeout=timedelta(seconds=timeout_s))
+    return int(dist.get_rank())
+
+
+def _end_with_the_demo() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def loader(batches: int) -> DataLoader:
+    samples = batches * BATCH_SIZE
+    return DataLoader(TensorDataset(torch.randn(samples, 16), torch.randn(samples, 1)), BATCH_SIZE)
+
+
+class Trainer:
+    def __init__(self) -> None:
+        layers = torch.nn.Linear(16, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1)
+        self.model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
+        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01)
+
+    def step(self, batch: list[torch.Tensor], model: torch.nn.Module | None = None) -> None:
+        inputs, targets = batch
+        loss = torch.nn.functional.mse_loss((model or self.model)(inputs), targets)
+        time.sleep(STEP_S)  # stands for time on an accelerator
+        loss.backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()

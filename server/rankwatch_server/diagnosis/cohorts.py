@@ -1,0 +1,82 @@
+"""Matches passes across ranks by the communication around them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rankwatch.protocol import Pass, is_pair_lane
+from rankwatch_server.diagnosis.snapshot import RankFacts
+
+
+class Member(NamedTuple):
+    facts: RankFacts
+    walk: Pass
+
+
+@dataclass
+class Cohort:
+    """Passes on different ranks that are the same trip through the same loop."""
+
+    lane: str
+    members: list[Member]
+
+
+def find_cohorts(members: Iterable[Member]) -> list[Cohort]:
+    """Passes belong together if they communicate on a lane, and began at the same count on it.
+
+    The two ends of a pipeline's link draw at different counts, so there the epoch stands in.
+    """
+    buckets: dict[tuple[str, int], list[Member]] = defaultdict(list)
+    for member in members:
+        facts, walk = member
+        for lane in walk.rhythms:
+            if is_pair_lane(lane):
+                buckets[lane, walk.epoch].append(member)
+            elif not facts.is_background(lane):
+                buckets[lane, walk.start.get(lane, 0)].append(member)
+    return [
+        Cohort(lane, matched)
+        for (lane, _), bucket in buckets.items()
+        for matched in _one_for_each_rank(bucket)
+        if len(matched) > 1 and (not is_pair_lane(lane) or _overlap(lane, matched))
+    ]
+
+
+def issued_by(walk: Pass, lane: str, batch: int) -> int | None:
+    """Operations issued over a pass's first batches, if its remembered beats reach that far."""
+    rhythm = walk.rhythms.get(lane)
+    if rhythm is None or batch <= 0:
+        return 0
+    at, count = rhythm.batch, rhythm.count - walk.start.get(lane, 0)
+    for every, ops, times in reversed(rhythm.beats):
+        if at <= batch:
+            return count
+        undone = min(times, -((batch - at) // max(1, every)))
+        at, count = at - undone * every, count - undone * ops
+    return count if at <= batch else None
+
+
+def loop_of(walk: Pass) -> str:
+    """The same for every pass that one loop in the source makes."""
+    return f"{walk.site.file}:{walk.site.line}" if walk.site else f"{walk.name}/{walk.dataset}"
+
+
+def _one_for_each_rank(bucket: list[Member]) -> Iterable[list[Member]]:
+    """Loaders that are zipped begin together; tell them apart by their line and their order."""
+    if len({member.facts.rank for member in bucket}) == len(bucket):
+        return [bucket]
+    seen: Counter[Hashable] = Counter()
+    split: dict[Hashable, list[Member]] = defaultdict(list)
+    for member in bucket:
+        loop = loop_of(member.walk)
+        seen[member.facts.rank, loop] += 1
+        split[loop, seen[member.facts.rank, loop]].append(member)
+    return split.values()
+
+
+def _overlap(lane: str, members: list[Member]) -> bool:
+    began = max(walk.start.get(lane, 0) for _, walk in members)
+    return all(walk.rhythms[lane].count > began for _, walk in members)

@@ -1,0 +1,218 @@
+"""Who waits for whom, across groups and sends and receives.
+
+Ranks point at the operations that they wait in, and operations at the members that have not
+entered them, so the graph is linear in ranks. A cycle in it is real however old the reports are:
+each edge rests on counters, and none of its ranks could have moved before another of them did.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from rankwatch.protocol import Frame, Group, Op, pair_lane
+from rankwatch_server.diagnosis.presence import Presence
+from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+
+_IN_COMMUNICATION = ("communicating", "backward", "device")
+
+
+@dataclass(eq=False)
+class Wait:
+    """One operation that some ranks are blocked in."""
+
+    op: Op
+    group: Group | None
+    #: Each waiting rank's own record of it. These differ when the ranks disagree.
+    waiters: dict[int, Op] = field(default_factory=dict)
+    members: list[int] = field(default_factory=list)
+    missing: list[int] = field(default_factory=list)
+    unobserved: list[int] = field(default_factory=list)
+    since: float = float("inf")
+    last_arrival_at: float = 0.0
+    #: The latest time at which a rank is known to have been waiting still.
+    confirmed_at: float = 0.0
+    #: A waiter has given up, with a timeout or a broken connection.
+    failed: bool = False
+
+    @property
+    def timeout_s(self) -> float | None:
+        return self.op.timeout_s or (self.group.timeout_s if self.group else None)
+
+    @property
+    def timeout_at(self) -> float | None:
+        return None if self.timeout_s is None else self.since + self.timeout_s
+
+    @property
+    def age_s(self) -> float:
+        return self.confirmed_at - self.since
+
+    @property
+    def settled_s(self) -> float:
+        """For how long nobody has joined it."""
+        return self.confirmed_at - self.last_arrival_at
+
+
+class Graph:
+    def __init__(self, snapshot: Snapshot, presence: dict[int, Presence], now: float) -> None:
+        self._snapshot, self._presence, self._now = snapshot, presence, now
+        self.waits_of: dict[int, list[Wait]] = {}
+        #: Ranks with something pending, whose training thread shows no sign of waiting for it.
+        self._doubtful: set[int] = set()
+        self.waits = self._find_waits()
+        self._break_doubtful_cycles()
+        #: The operations that each rank holds up.
+        self.holding: dict[int, list[Wait]] = defaultdict(list)
+        for wait in self.waits:
+            for rank in wait.missing:
+                self.holding[rank].append(wait)
+        #: Ranks that others wait for, and that wait for nobody.
+        self.roots = sorted(rank for rank in self.holding if rank not in self.waits_of)
+
+    def behind(self, ranks: Iterable[int]) -> list[Wait]:
+        """Every wait that these ranks hold up, directly ones first."""
+        found: dict[Wait, None] = {}
+        queue = list(ranks)
+        seen = set(queue)
+        for rank in queue:
+            for wait in self.holding.get(rank, ()):
+                if wait not in found:
+                    found[wait] = None
+                    queue += [waiter for waiter in wait.waiters if waiter not in seen]
+                    seen.update(wait.waiters)
+        return list(found)
+
+    def cycle(self) -> list[int]:
+        """The ranks that lie on cycles: what is left after peeling off both kinds of loose end."""
+        onward: dict[int | Wait, list[int | Wait]] = {}
+        for rank, waits in self.waits_of.items():
+            onward[rank] = [wait for wait in waits if not _accepts_anyone(wait)]
+        for wait in self.waits:
+            onward[wait] = [rank for rank in wait.missing if rank in self.waits_of]
+        for _ in range(2):
+            onward = _peel_and_reverse(onward)
+        return sorted(node for node in onward if isinstance(node, int))
+
+    def _find_waits(self) -> list[Wait]:
+        waits: dict[tuple[str, int], Wait] = {}
+        for rank, facts in self._snapshot.ranks.items():
+            for op in self._blocking_ops(facts):
+                wait = waits.get((op.channel, op.number))
+                if wait is None:
+                    wait = waits[op.channel, op.number] = Wait(op, facts.groups.get(op.group))
+                entered_at = facts.evidence_at - op.age_s
+                wait.waiters[rank] = op
+                wait.since = min(wait.since, entered_at)
+                wait.last_arrival_at = max(wait.last_arrival_at, entered_at)
+                wait.confirmed_at = max(wait.confirmed_at, facts.at)
+                wait.failed = wait.failed or facts.lost_a_peer
+                self.waits_of.setdefault(rank, []).append(wait)
+        for wait in waits.values():
+            self._find_missing(wait)
+        return sorted(waits.values(), key=lambda wait: wait.since)
+
+    def _blocking_ops(self, facts: RankFacts) -> list[Op]:
+        report, evidence = facts.report, facts.evidence
+        if evidence is None or not evidence.pending or not report.evidence_holds:
+            return []
+        own = [op for op in evidence.pending if not op.background]
+        if facts.lost_a_peer:
+            return [op for op in own if op.state == "failed"] or own or evidence.pending
+        activity = report.activity
+        if self._presence[facts.rank] != "live" or activity.doing == "working":
+            return []
+        if awaited := [op for op in own if op.awaited]:
+            return awaited
+        if activity.busy:
+            return []
+        if own and activity.doing in _IN_COMMUNICATION:
+            return own
+        if activity.doing in ("thread", "pool") and any(op.awaited for op in evidence.pending):
+            return [op for op in evidence.pending if op.awaited]
+        self._doubtful.add(facts.rank)
+        return evidence.pending
+
+    def _find_missing(self, wait: Wait) -> None:
+        rank, op = next(iter(wait.waiters.items()))
+        wait.members = self._snapshot.members(wait.group) if op.peer is None else [rank, op.peer]
+        waiter, absent = self._snapshot.ranks[rank], []
+        for member in wait.members:
+            if member in wait.waiters:
+                continue
+            presence = self._presence.get(member, "unobserved")
+            if presence == "unobserved":
+                wait.unobserved.append(member)
+            elif not _has_entered(self._snapshot.ranks[member], waiter, op):
+                wait.missing.append(member)
+            elif presence in ("silent", "lost"):
+                absent.append(member)
+        # A rank that froze or died inside the operation holds it up once all others have come.
+        wait.missing = wait.missing or absent
+
+    def _break_doubtful_cycles(self) -> None:
+        """A rank stuck on a lock, with a heartbeat pending, is stalled and not deadlocked."""
+        if not self._doubtful:
+            return
+        for rank in self._doubtful.intersection(self.cycle()):
+            for wait in self.waits_of.pop(rank):
+                del wait.waiters[rank]
+        self.waits = [wait for wait in self.waits if wait.waiters]
+
+
+def lane_of(rank: int, op: Op) -> str:
+    return op.group if op.peer is None else pair_lane(rank, op.peer)
+
+
+def line_of(facts: RankFacts, op: Op) -> Frame | None:
+    """The line that issued an operation, or else where the rank stands while it is pending."""
+    if op.site is not None:
+        return op.site
+    if facts.report.error is not None and op.state != "done":
+        return facts.report.error.site
+    return facts.report.activity.where if op.state == "pending" else None
+
+
+def waiters_of(waits: Iterable[Wait], but: Iterable[int] = ()) -> list[int]:
+    return sorted({rank for wait in waits for rank in wait.waiters}.difference(but))
+
+
+def first_timeout(waits: Iterable[Wait]) -> float | None:
+    """When the first rank that still waits will give up."""
+    times = [wait.timeout_at for wait in waits if not wait.failed]
+    return min((at for at in times if at is not None), default=None)
+
+
+def _has_entered(member: RankFacts, waiter: RankFacts, op: Op) -> bool:
+    evidence = member.evidence
+    if evidence is not None and evidence.issued.get(op.channel, 0) >= op.number:
+        return True
+    if evidence is not None and member.report.evidence_holds and op.channel in evidence.issued:
+        return False
+    if op.name in ("init_process_group", "new_group"):
+        return op.group in member.groups and member.report.activity.doing == "working"
+    if op.peer is not None or op.name in ("recv", "monitored_barrier"):
+        return False
+    return member.report.lanes.get(op.group, 0) >= max(1, waiter.report.lanes.get(op.group, 0))
+
+
+def _accepts_anyone(wait: Wait) -> bool:
+    """A receive from any rank is in a deadlock only if all of its possible senders are."""
+    return wait.op.name == "recv" and wait.op.peer is None and len(wait.missing) > 1
+
+
+def _peel_and_reverse(
+    onward: dict[int | Wait, list[int | Wait]],
+) -> dict[int | Wait, list[int | Wait]]:
+    backward: dict[int | Wait, list[int | Wait]] = {node: [] for node in onward}
+    for node, targets in onward.items():
+        for target in targets:
+            backward[target].append(node)
+    remaining = {node: len(targets) for node, targets in onward.items()}
+    peeled = [node for node, edges in remaining.items() if not edges]
+    for node in peeled:
+        for source in backward[node]:
+            remaining[source] -= 1
+            if not remaining[source]:
+                peeled.append(source)
+    return {node: sources for node, sources in backward.items() if remaining[node]}

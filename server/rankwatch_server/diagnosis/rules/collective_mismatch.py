@@ -1,0 +1,275 @@
+"""Ranks issued incompatible operations, or wait for each other in a cycle."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from rankwatch.protocol import Op
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.findings import Finding
+from rankwatch_server.diagnosis.graph import first_timeout, line_of, waiters_of
+from rankwatch_server.diagnosis.rules.rank_exhausted import is_in_loop
+from rankwatch_server.diagnosis.situation import Situation
+
+#: Members that have not come yet may break a tie, so the verdict waits for them this long.
+LATECOMERS_S = 3.0
+
+_EQUAL_SIZES = ("all_reduce", "broadcast", "reduce", "reduce_scatter", "gather", "scatter")
+
+
+def _name(op: Op) -> str:
+    """gloo records a reduce_scatter as an all_reduce, unless our own note says otherwise."""
+    return "all_reduce" if op.name == "reduce_scatter" and not op.on_device else op.name
+
+
+def _elements(op: Op) -> int | None:
+    """NCCL can gather tensors of unequal sizes; gloo cannot."""
+    equal = op.name in _EQUAL_SIZES or (op.name == "all_gather" and not op.on_device)
+    return sum(math.prod(shape) for shape in op.shapes) if equal and op.shapes else None
+
+
+#: What must be equal on all members, where it is known; and the cure when it is not.
+_ASPECTS: dict[str, tuple[Callable[[Op], Hashable], str]] = {
+    "operation": (
+        _name,
+        "Every rank must issue the same collectives in the same order. Call it on all ranks, or "
+        "on none: to run a DDP model on one rank, call `model.module`.",
+    ),
+    "size": (
+        _elements,
+        "If these are meant to be the same call, pad the tensors to one size, or use "
+        "`all_gather_object`. If not, one side has a collective that the other lacks.",
+    ),
+    "dtype": (lambda op: op.dtype, "Cast the tensor to one dtype on all ranks before the call."),
+    "root": (lambda op: op.root, "Pass the same `src` or `dst`, a global rank, on all ranks."),
+    "reduction": (lambda op: op.reduction, "Pass the same `op` on all ranks."),
+}
+_CYCLE_CURES = {
+    "transfer": "Order the calls so that every send meets its receive, with the same tag: let "
+    "even ranks send first, or post both with `batch_isend_irecv`.",
+    "creation": "Every rank must call `new_group` for every group, in the same order and with "
+    "the same ranks, even for groups that it is not in.",
+    "order": "Every member of a group must issue its collectives, and all ranks must visit their "
+    "groups in the same order.",
+}
+
+
+@dataclass
+class Side:
+    ranks: list[int]
+    #: The first of these ranks' own record.
+    op: Op
+
+
+def find(situation: Situation) -> Finding | None:
+    return _disagreement(situation) or _cycle(situation) or _unanswered(situation)
+
+
+def _disagreement(situation: Situation) -> Finding | None:
+    """The first operation that ranks issued under the same number in different forms."""
+    alike: dict[int, list[int]] = defaultdict(list)
+    for rank, facts in situation.ranks.items():
+        alike[facts.fingerprint].append(rank)
+    if len(alike) < 2:
+        return None
+    records: dict[tuple[str, int], dict[int, Side]] = defaultdict(dict)
+    for ranks in alike.values():
+        for op in situation.ranks[ranks[0]].operations():
+            if op.name not in ("send", "recv"):
+                records[op.channel, op.number][ranks[0]] = Side(ranks, op)
+    # The recorder's channels come first: they show the earliest difference, ours only a first call.
+    for _, found in sorted(records.items(), key=lambda item: ("/" not in item[0][0], item[0][1])):
+        for aspect, (value, _) in _ASPECTS.items() if len(found) > 1 else ():
+            sides = _split(list(found.values()), value)
+            if len(sides) > 1:
+                return _judge_disagreement(situation, sides, aspect)
+    return None
+
+
+def _split(records: list[Side], value: Callable[[Op], Hashable]) -> list[Side]:
+    sides: dict[Hashable, Side] = {}
+    for record in records:
+        if (key := value(record.op)) is not None:
+            sides.setdefault(key, Side([], record.op)).ranks.extend(record.ranks)
+    return list(sides.values())
+
+
+def _judge_disagreement(situation: Situation, sides: list[Side], aspect: str) -> Finding | None:
+    facts = situation.ranks[sides[0].ranks[0]]
+    members = situation.snapshot.members(facts.groups.get(sides[0].op.group))
+    known = {rank for side in sides for rank in side.ranks}
+    to_come = [
+        rank for rank in members if rank not in known and situation.presence.get(rank) == "live"
+    ]
+    noticed_at = max(situation.ranks[side.ranks[0]].evidence_at for side in sides)
+    waits = [wait for wait in situation.graph.waits if known.intersection(wait.waiters)]
+    noticed_at = min((wait.last_arrival_at for wait in waits), default=noticed_at)
+    # Until the ranks have come to rest, it may yet turn out that one of them ran out of data.
+    moving = any(situation.state(rank) == "running" for rank in known) and not waits
+    unsettled = (to_come or moving) and situation.now - noticed_at < LATECOMERS_S
+    if not situation.previous("collective_mismatch") and (
+        unsettled or not all(map(situation.is_blocked, waits))
+    ):
+        return None
+    aborted = [
+        rank for rank in members if rank not in known and situation.presence.get(rank) == "lost"
+    ]
+    note = None
+    if aborted and aspect in ("size", "dtype"):
+        note = f"{words.ranks(aborted)} died of it: gloo aborts a rank that is sent too much"
+    elif not situation.graph.waits and aspect in ("dtype", "reduction"):
+        note = "this does not hang the job, but the results are wrong"
+    name = sides[0].op.name
+    heading = (
+        "ranks issued different collectives"
+        if aspect == "operation"
+        else f"ranks disagree on the {aspect} in {name}"
+    )
+    return _finding(situation, sides, heading, aspect, _ASPECTS[aspect][1], note)
+
+
+def _cycle(situation: Situation) -> Finding | None:
+    graph = situation.graph
+    ranks = graph.cycle() if graph.waits else []
+    on_cycle = set(ranks)
+    waits = [wait for wait in graph.waits if on_cycle.intersection(wait.waiters)]
+    if not waits or not all(map(situation.is_blocked, waits)):
+        return None
+    to_come = any(
+        situation.state(r) in ("running", "busy", "idle") for w in waits for r in w.missing
+    )
+    if to_come and min(wait.settled_s for wait in waits) < LATECOMERS_S:
+        return None
+    sides = [Side(sorted(wait.waiters), next(iter(wait.waiters.values()))) for wait in waits]
+    names = {side.op.name for side in sides}
+    kind = (
+        "creation" if "new_group" in names else "transfer" if names & {"send", "recv"} else "order"
+    )
+    heading = (
+        "ranks create groups differently" if kind == "creation" else "ranks wait for each other"
+    )
+    return _finding(
+        situation, _merge_across_groups(sides), heading, kind, _CYCLE_CURES[kind], None, sides
+    )
+
+
+def _merge_across_groups(sides: list[Side]) -> list[Side]:
+    """Ranks at the same call, each in a group of its own, are on the same side."""
+    merged: dict[Hashable, Side] = {}
+    for index, side in enumerate(sides):
+        op = side.op
+        own = op.site is None or op.name in ("send", "recv", "new_group")
+        key = index if own else (op.name, op.site and (op.site.file, op.site.line))
+        merged.setdefault(key, Side([], op)).ranks.extend(side.ranks)
+    return list(merged.values()) if len(merged) > 1 else sides
+
+
+def _unanswered(situation: Situation) -> Finding | None:
+    """Most ranks ran to their end, and the rest issued one collective more."""
+    for wait in situation.graph.waits:
+        done = [rank for rank in wait.missing if situation.state(rank) == "finished"]
+        rank, op = next(iter(wait.waiters.items()))
+        if len(done) < len(wait.missing) or len(done) <= len(wait.waiters):
+            continue
+        if op.name == "init_process_group" or is_in_loop(situation.ranks[rank], op):
+            continue
+        if situation.is_blocked(wait):
+            culprits = sorted(wait.waiters)
+            line = line_of(situation.ranks[rank], op)
+            return Finding(
+                kind="collective_mismatch",
+                severity="critical",
+                culprits=culprits,
+                summary=words.sentence(
+                    f"{words.ranks(culprits)} called {op.name}, which {words.ranks(done)} never did"
+                ),
+                why=words.sentences(
+                    _describe(situation, Side(culprits, op), "operation"),
+                    f"{words.ranks(done)} finished without it. The extra call may be an earlier "
+                    "one, which paired with one of theirs",
+                ),
+                next=_ASPECTS["operation"][1],
+                location=line,
+                timeout_at=first_timeout([wait]),
+                details={"aspect": "operation"},
+            )
+    return None
+
+
+def _finding(
+    situation: Situation,
+    sides: list[Side],
+    heading: str,
+    aspect: str,
+    cure: str,
+    note: str | None,
+    shown: list[Side] | None = None,
+) -> Finding:
+    everyone = sorted({rank for side in sides for rank in side.ranks})
+    largest = max(sides, key=lambda side: len(side.ranks))
+    majority = sum(len(side.ranks) == len(largest.ranks) for side in sides) == 1
+    culprits = sorted(set(everyone).difference(largest.ranks)) if majority else everyone
+    culprits = culprits or everyone
+    divergence = situation.memory.divergence
+    if divergence is not None:  # the hang is the late result of a batch that was skipped
+        culprits, majority, cure = divergence.culprits, True, divergence.next
+        note = f"the cause came earlier: {divergence.details['what']}"
+    shown = sorted(
+        shown or sides,
+        key=lambda side: (side.ranks[0] not in culprits, len(side.ranks), side.ranks[0]),
+    )
+    odd, other = shown[0], shown[-1]
+    return Finding(
+        kind="collective_mismatch",
+        severity="critical",
+        culprits=culprits,
+        waiting=waiters_of(situation.graph.waits, but=culprits),
+        summary=words.sentence(
+            f"{heading}: {_brief(situation, odd, aspect)}, {_brief(situation, other, aspect)}"
+            + (", and so on" if len(shown) > 2 else "")
+        ),
+        why=words.sentences(
+            words.listing([_describe(situation, side, aspect) for side in shown]),
+            note,
+            None if majority else "no side has a majority, so any of them may be the wrong one",
+        ),
+        next=cure,
+        location=line_of(situation.ranks[odd.ranks[0]], odd.op),
+        timeout_at=first_timeout(situation.graph.waits),
+        details={"aspect": aspect, "sides": [words.rank_set(side.ranks) for side in shown[:16]]},
+    )
+
+
+def _brief(situation: Situation, side: Side, aspect: str) -> str:
+    op = side.op
+    values = {
+        "size": ", ".join(str(list(shape)) for shape in op.shapes),
+        "dtype": op.dtype,
+        "root": f"rank {op.root}",
+        "reduction": op.reduction,
+    }
+    if aspect in values:
+        return f"{words.ranks(side.ranks, 'has', 'have')} {values[aspect]}"
+    group = _on_group(situation, side) if aspect in ("order", "creation") else ""
+    return f"{words.ranks(side.ranks, 'is', 'are')} in {words.operation(op)}{group}"
+
+
+def _describe(situation: Situation, side: Side, aspect: str) -> str:
+    op = side.op
+    line = line_of(situation.ranks[side.ranks[0]], op)
+    extra = {"root": f" with root {op.root}", "reduction": f" with {op.reduction}"}.get(aspect, "")
+    call = f"{words.operation(op)}{words.tensor(op)}{extra}{_on_group(situation, side)}"
+    return f"{words.ranks(side.ranks)} called {call}{words.at(line)}"
+
+
+def _on_group(situation: Situation, side: Side) -> str:
+    snapshot = situation.snapshot
+    group = situation.ranks[side.ranks[0]].groups.get(side.op.group)
+    label = words.group_label(group, snapshot.world_size)
+    if label == "world" or group is None:
+        return ""
+    word = "for" if side.op.name == "new_group" else "on"
+    return f" {word} {label} of {words.ranks(snapshot.members(group))}"

@@ -1,0 +1,224 @@
+"""A rank's data ended, a peer drew beyond that end in the same pass, and the job is blocked."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from rankwatch.protocol import Frame, Op, Pass, is_pair_lane
+from rankwatch_server.diagnosis import doing, words
+from rankwatch_server.diagnosis.cohorts import Cohort, loop_of
+from rankwatch_server.diagnosis.findings import Finding
+from rankwatch_server.diagnosis.graph import Wait, first_timeout, lane_of, line_of, waiters_of
+from rankwatch_server.diagnosis.rules.uneven_loaders import CURE
+from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.snapshot import RankFacts, is_complete
+
+#: Ranks that wait in a loop are alike, so a few of them stand for all.
+MAX_WITNESSES = 4
+
+
+class Shortfall(NamedTuple):
+    short: Pass
+    peer: RankFacts
+    long: Pass
+    lane: str
+
+
+def find(situation: Situation) -> Finding | None:
+    found: dict[int, Shortfall] = {}
+    for wait in situation.graph.waits:
+        if situation.is_blocked(wait):
+            found = _short_ranks(situation, wait) | found
+    if not found:
+        return None
+    _add_ranks_that_ended_alike(situation, found)
+    return _finding(situation, found)
+
+
+def _short_ranks(situation: Situation, wait: Wait) -> dict[int, Shortfall]:
+    looping = [
+        (situation.ranks[rank], op)
+        for rank, op in wait.waiters.items()
+        if is_in_loop(situation.ranks[rank], op)
+    ]
+    looping.sort(key=lambda each: -each[0].report.batches)
+    witnesses, in_loop = looping[:MAX_WITNESSES], {facts.rank for facts, _ in looping}
+    # A short rank has either not come, or has come with whatever follows its loop.
+    disagree = len({(op.name, str(op.shapes)) for op in wait.waiters.values()}) > 1
+    suspects = [*wait.missing, *(wait.waiters if disagree or wait.failed else ())]
+    found = {}
+    for rank in suspects if witnesses else ():
+        facts = situation.ranks[rank]
+        latest = facts.current_pass()
+        # A rank that cycles its loader and stalls in the middle of it has not run out of data.
+        stuck = rank in wait.waiters or (
+            situation.state(rank) not in ("busy", "running")
+            and latest is not None
+            and is_complete(latest)
+        )
+        for peer, op in witnesses:
+            shortfall = _compare(facts, peer, lane_of(peer.rank, op), stuck=stuck)
+            if shortfall is not None and (rank not in in_loop or disagree):
+                found[rank] = shortfall
+                break
+    return found
+
+
+def is_in_loop(facts: RankFacts, op: Op) -> bool:
+    """Whether an operation belongs to a loop over a loader, rather than to what follows it."""
+    lane = lane_of(facts.rank, op)
+    count = facts.report.lanes.get(lane, 0)
+    for walk in _latest_passes(facts):
+        rhythm, start = walk.rhythms.get(lane), walk.start.get(lane, 0)
+        if walk.state == "open" and count - _unfinished(facts, op) <= (
+            rhythm.count if rhythm else start
+        ):
+            return True  # the first operation since the latest draw
+        if rhythm is not None and (is_pair_lane(lane) or _recurs(facts, op, count - start)):
+            return True
+    return False
+
+
+def _latest_passes(facts: RankFacts) -> list[Pass]:
+    latest = next(reversed(facts.passes), None)
+    return [w for w in facts.passes.values() if w.state == "open" or w.number == latest]
+
+
+def _unfinished(facts: RankFacts, op: Op) -> int:
+    issued = facts.evidence.issued.get(op.channel, op.number) if facts.evidence else op.number
+    return issued - op.number + 1
+
+
+def _recurs(facts: RankFacts, op: Op, within: int) -> bool:
+    recent = [e for e in facts.evidence.recent if e.channel == op.channel] if facts.evidence else []
+    return any(
+        each.number < op.number
+        and (each.name, each.shapes, each.site) == (op.name, op.shapes, op.site)
+        for each in recent[-max(1, within) :]
+    )
+
+
+def _compare(facts: RankFacts, peer: RankFacts, lane: str, *, stuck: bool) -> Shortfall | None:
+    """Judge by the last pass that the two began together."""
+    current = _latest_passes(peer)
+    loops = {loop_of(walk) for walk in current}
+    for long in reversed(peer.passes.values()):
+        if long.evened or loop_of(long) not in loops:
+            continue
+        short = _counterpart(facts, peer, long, lane)
+        if short is None:
+            continue
+        ran_short = not short.evened and is_complete(short) and long.position > short.position
+        if ran_short and _still_matters(facts, short, long, lane, long in current, stuck=stuck):
+            return Shortfall(short, peer, long, lane)
+        loops.discard(loop_of(long))
+    return None
+
+
+def _still_matters(
+    facts: RankFacts, short: Pass, long: Pass, lane: str, ongoing: bool, *, stuck: bool
+) -> bool:
+    loop = loop_of(short)
+    later = [w for w in facts.passes.values() if w.number > short.number and loop_of(w) == loop]
+    if not later:
+        return ongoing
+    # It went into its next epoch, and has paired other batches with its peers' ever since.
+    rhythm = long.rhythms.get(lane)
+    drifted = ongoing or (rhythm is not None and later[0].start.get(lane, 0) < rhythm.count)
+    return drifted and stuck and (is_complete(later[-1]) or len(later) == 1)
+
+
+def _counterpart(facts: RankFacts, peer: RankFacts, long: Pass, lane: str) -> Pass | None:
+    def began_with(walk: Pass) -> bool:
+        if is_pair_lane(lane):
+            return walk.epoch == long.epoch
+        return walk.start.get(lane, 0) == long.start.get(lane, 0)
+
+    def in_same_loop(walks: list[Pass]) -> list[Pass]:
+        return [walk for walk in walks if loop_of(walk) == loop_of(long)]
+
+    began = [walk for walk in facts.passes.values() if began_with(walk)]
+    twins = in_same_loop([walk for walk in peer.passes.values() if began_with(walk)])
+    same = in_same_loop(began)
+    if same:
+        index = next(i for i, walk in enumerate(twins) if walk is long)
+        walk = same[min(index, len(same) - 1)]
+        # A loop that both run for training and evaluation: without communication, only its epoch.
+        return walk if lane in walk.rhythms or walk.epoch == long.epoch else None
+    communicating = [walk for walk in began if lane in walk.rhythms]
+    alone = sum(lane in w.rhythms for w in peer.passes.values() if began_with(w)) <= 1
+    return communicating[-1] if len(communicating) == 1 and alone else None
+
+
+def _add_ranks_that_ended_alike(situation: Situation, found: dict[int, Shortfall]) -> None:
+    """A later pipeline stage, or another group's member, ended short without holding anyone up."""
+    cohorts_of: dict[tuple[int, int], list[Cohort]] = defaultdict(list)
+    for cohort in situation.cohorts:
+        for facts, walk in cohort.members:
+            cohorts_of[facts.rank, walk.number].append(cohort)
+    queue, seen = list(found), set()
+    for rank in queue:
+        shortfall = found[rank]
+        for cohort in cohorts_of[rank, shortfall.short.number]:
+            if id(cohort) in seen:
+                continue
+            seen.add(id(cohort))
+            for facts, walk in cohort.members:
+                alike = is_complete(walk) and walk.position == shortfall.short.position
+                if alike and facts.rank not in found:
+                    found[facts.rank] = shortfall._replace(short=walk)
+                    queue.append(facts.rank)
+
+
+def _finding(situation: Situation, found: dict[int, Shortfall]) -> Finding:
+    culprits = sorted(found)
+    rank = min(culprits, key=lambda each: found[each].short.position)
+    facts, (short, peer, long, _) = situation.ranks[rank], found[rank]
+    waits = [w for w in situation.graph.waits if set(w.waiters).difference(culprits)]
+    waiting = waiters_of(waits, but=culprits)
+    first = situation.graph.waits_of[peer.rank][0]
+    verb = ("failed", "failed") if first.failed else ("waits", "wait")
+    ended = f"ran out of data after {words.batches(short.position)}"
+    if not short.position:
+        ended = "got no data (0 batches)"
+    dataset = short.dataset + ("" if short.size is None else f" of {words.count(short.size)}")
+    drew = f"drew batch {words.count(min(long.position, short.position + 1))}"
+    return Finding(
+        kind="rank_exhausted",
+        severity="critical",
+        culprits=culprits,
+        waiting=waiting,
+        summary=words.sentence(
+            f"{words.ranks(culprits)} {ended}; {words.ranks(waiting or [peer.rank], *verb)} "
+            f"{'waiting ' * first.failed}for {words.them(culprits)} "
+            f"in {first.waiters[peer.rank].name}"
+        ),
+        why=words.sentences(
+            f"rank {rank}'s loader{words.at(short.site)} ({dataset}) ended in epoch {short.epoch}, "
+            f"and {_went_on(situation, facts)}",
+            f"in the same pass rank {peer.rank} {drew}"
+            + ("" if long.length is None else f" of {words.count(long.length)}"),
+        ),
+        next=CURE,
+        location=_location(situation, facts) or short.site,
+        timeout_at=first_timeout(situation.graph.waits),
+        details={"batches": short.position, "epoch": short.epoch, "peer_batches": long.position},
+    )
+
+
+def _went_on(situation: Situation, facts: RankFacts) -> str:
+    waits = situation.graph.waits_of.get(facts.rank)
+    if waits:
+        op = waits[0].waiters[facts.rank]
+        return f"it moved on to {words.operation(op)}{words.at(line_of(facts, op))}"
+    if situation.presence[facts.rank] in ("ended", "lost"):
+        return "it has exited"
+    return f"it is now {doing.describe(situation, facts.rank)}"
+
+
+def _location(situation: Situation, facts: RankFacts) -> Frame | None:
+    waits = situation.graph.waits_of.get(facts.rank)
+    if waits:
+        return line_of(facts, waits[0].waiters[facts.rank])
+    return facts.report.activity.where if situation.presence[facts.rank] == "live" else None

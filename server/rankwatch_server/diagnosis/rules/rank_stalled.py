@@ -1,0 +1,167 @@
+"""Peers wait for a rank that is idle outside any collective, or silent."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from rankwatch.protocol import Doing, Frame
+from rankwatch_server.diagnosis import doing, words
+from rankwatch_server.diagnosis.findings import Finding
+from rankwatch_server.diagnosis.graph import Wait, first_timeout, waiters_of
+from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.snapshot import RankFacts
+
+_CURES: dict[Doing, str] = {
+    "loader": "Look for a hung read, mount or lock in the dataset's code. `DataLoader(timeout=…)` "
+    "turns this wait into an error, and `num_workers=0` shows whether the workers are to blame.",
+    "lock": "Find what should release it or fill the queue: the rank's other threads are in the "
+    "stacks. Give the wait a timeout.",
+    "thread": "Find the other thread in the rank's stacks, and give `join()` a timeout.",
+    "child": "The child process is idle too. Inspect it, and give the wait a timeout.",
+    "pool": "Its workers are idle too: one may have died. Give the wait a timeout.",
+    "debugger": "Continue or quit the debugger, and remove the breakpoint. To debug one rank, use "
+    "`torch.distributed.breakpoint()`.",
+    "input": "Nobody is at this rank's keyboard: remove the prompt, or answer it with a flag.",
+    "io": "Check the file system or service that this line talks to, and give the call a timeout.",
+    "device": "Check this rank's GPU with `nvidia-smi`, and `dmesg` for Xid errors.",
+    "closing": "Have all ranks finish their collectives before any of them shuts down.",
+}
+_EXPECTED = "If the wait is intended, declare it: `with rankwatch.phase(name, expect_s=…)`."
+_GENERAL_CURE = f"Check what this line is waiting for, and whether it can ever happen. {_EXPECTED}"
+
+
+def find(situation: Situation) -> Finding | None:
+    graph = situation.graph
+    overdue = {wait for wait in graph.waits if _is_overdue(situation, wait)}
+    culprits = [
+        rank
+        for rank in graph.roots
+        if any(
+            wait in overdue and _is_stalled(situation, rank, wait) for wait in graph.holding[rank]
+        )
+    ]
+    if not culprits:
+        return _everyone_idle(situation)
+    waits = graph.behind(culprits)
+    facts = situation.ranks[culprits[0]]
+    alike: dict[str, list[int]] = defaultdict(list)
+    for rank in culprits:
+        silent = situation.state(rank) == "silent"
+        alike["silent" if silent else doing.idling(situation.ranks[rank])].append(rank)
+    stalled = words.listing(
+        [f"{words.ranks(r, 'is', 'are')} {what}" for what, r in alike.items()], 2
+    )
+    why, cure, location = _explain(situation, facts)
+    return Finding(
+        kind="rank_stalled",
+        severity=situation.stall_severity(waits),
+        culprits=culprits,
+        waiting=waiters_of(waits, but=culprits),
+        summary=words.sentence(f"{stalled}; {situation.they_wait(waits, culprits)}"),
+        why=words.sentences(why, _chain(situation, waits)),
+        next=cure,
+        location=location,
+        timeout_at=first_timeout(waits),
+        details={"doing": facts.report.activity.doing},
+    )
+
+
+def _is_overdue(situation: Situation, wait: Wait) -> bool:
+    """While one missing rank works, an idle one may only be queuing behind it for a file."""
+    working = any(situation.state(rank) in ("busy", "running") for rank in wait.missing)
+    return not working and (wait.failed or wait.settled_s >= situation.stall_s(wait) / 2)
+
+
+def _is_stalled(situation: Situation, rank: int, wait: Wait) -> bool:
+    facts, state = situation.ranks[rank], situation.state(rank)
+    if situation.is_expected(facts):
+        return False
+    if state == "silent":
+        unheard_s = situation.now - max(facts.at, situation.snapshot.deaf_until)
+        return unheard_s >= situation.stall_s(wait)
+    return state == "idle" and facts.report.activity.idle_s >= situation.stall_s(wait)
+
+
+def _explain(situation: Situation, facts: RankFacts) -> tuple[str, str, Frame | None]:
+    rank, activity, phase = facts.rank, facts.report.activity, facts.report.phase
+    if situation.state(rank) == "silent":
+        why = (
+            f"rank {rank} has sent nothing for {words.duration(situation.now - facts.at)}, but its "
+            "connection is open: its process is stopped, native code holds the GIL, or its host "
+            f"is down. It was last seen{words.at(activity.where) or ' running'}"
+        )
+        cure = (
+            f"On {facts.host}, run `ps -o stat -p {facts.pid}` (T means stopped) and "
+            f"`py-spy dump --native --pid {facts.pid}`."
+        )
+        return why, cure, activity.where
+    where = activity.where
+    inside = f", in {where.function}" if where and not where.function.startswith("<") else ""
+    worker = doing.worker_line(facts) if activity.doing == "loader" else None
+    overrun = None
+    if phase is not None and phase.expect_s is not None:
+        overrun = f"phase {phase.name} was expected to take {words.duration(phase.expect_s)}"
+    why = words.sentences(
+        f"rank {rank} has done no work for {words.duration(activity.idle_s)}"
+        f"{words.at(where)}{inside}",
+        worker and f"its {worker[0]} is stuck{words.at(worker[1])}, in {worker[1].function}",
+        overrun,
+    )
+    location = worker[1] if worker and worker[1].own else where
+    return why, _CURES.get(activity.doing, _GENERAL_CURE), location
+
+
+def _chain(situation: Situation, waits: list[Wait]) -> str | None:
+    if len(waits) < 2:
+        return None
+    return words.listing(
+        [
+            f"{words.ranks(sorted(wait.waiters), 'waits', 'wait')} for {words.ranks(wait.missing)} "
+            f"in {situation.inside(wait)}"
+            for wait in waits[:5]
+        ]
+    )
+
+
+def _everyone_idle(situation: Situation) -> Finding | None:
+    """Outside its loop a job may rightly wait for a service, so there it gets longer."""
+    live = situation.live
+    if len(live) < situation.snapshot.world_size:
+        return None
+    if any(situation.state(f.rank) != "idle" or situation.is_expected(f) for f in live):
+        return None
+    idle_s = min(facts.report.activity.idle_s for facts in live)
+    in_loop = all(
+        (walk := f.current_pass())
+        and walk.state == "open"
+        and (walk.finished or f.report.activity.doing == "loader")
+        for f in live
+    )
+    critical_s = max(situation.thresholds.critical_s, 2 * situation.stall_s())
+    unwakeable = all(f.report.activity.doing in ("lock", "debugger", "input") for f in live)
+    if idle_s < (situation.stall_s() if in_loop or unwakeable else critical_s):
+        return None
+    alike: dict[str, list[int]] = defaultdict(list)
+    for facts in live:
+        alike[doing.idling(facts) + words.at(facts.report.activity.where)].append(facts.rank)
+    odd = situation.ranks[min(alike.values(), key=len)[0]]
+    why, cure, location = _explain(situation, odd)
+    return Finding(
+        kind="rank_stalled",
+        severity="critical" if idle_s >= critical_s * (1 if in_loop else 2) else "warning",
+        culprits=sorted(facts.rank for facts in live),
+        summary=words.sentence(
+            "every rank is idle outside any collective: "
+            + words.listing(
+                [f"{words.ranks(r, 'is', 'are')} {what}" for what, r in alike.items()], 2
+            )
+        ),
+        why=words.sentences(
+            why,
+            "no rank waits for another, so no timeout will end this. Suspect something that they "
+            "share, such as storage or a service",
+        ),
+        next=cure if _EXPECTED in cure else f"{cure} {_EXPECTED}",
+        location=location,
+        details={"doing": odd.report.activity.doing},
+    )

@@ -1,0 +1,177 @@
+"""The forecast: in a loop that communicates, some ranks' loaders will end before the others'."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from rankwatch.protocol import Pass
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.cohorts import Cohort, Member, issued_by, loop_of
+from rankwatch_server.diagnosis.findings import Finding
+from rankwatch_server.diagnosis.linking import link
+from rankwatch_server.diagnosis.situation import Situation
+
+#: One exchange in a loop's first batch, such as DDP's broadcast of buffers, is not a habit.
+MIN_BEATS = 3
+#: Ranks with different rhythms are compared by estimates, which must differ by this share.
+ESTIMATE_MARGIN = 0.1
+
+CURE = (
+    "Give every rank the same number of batches: wrap the loader in `rankwatch.even()`, "
+    "shard the data with a `DistributedSampler`, or use DDP's `join()`."
+)
+
+
+def find(situation: Situation) -> Finding | None:
+    if situation.memory.divergence is not None:
+        return None
+    before = situation.previous("uneven_loaders")
+    if before is not None and _is_past(situation, before):
+        situation.memory.survived.append(before.details["loop"])
+        before = None
+    survived = situation.memory.survived
+    ends = [
+        (cohort, found)
+        for cohort in situation.cohorts
+        if not any(walk.bounded for _, walk in cohort.members) and (found := _ends(cohort))
+    ]
+    uneven = [
+        (cohort, found)
+        for cohort, found in ends
+        if len(set(found)) > 1 and not any(loop_of(m.walk) in survived for m in cohort.members)
+    ]
+    return _forecast(situation, ends, uneven) if uneven else before
+
+
+def _is_past(situation: Situation, forecast: Finding) -> bool:
+    """The job has left the loop, or has gone on communicating beyond the short ranks' end."""
+    details = forecast.details
+    walk = situation.ranks[details["long_rank"]].passes.get(details["long_pass"])
+    if walk is None or walk.state != "open":
+        return True
+    short = situation.ranks[details["short_rank"]].passes.get(details["short_pass"])
+    if short is None:
+        return True
+    issued = issued_by(walk, details["lane"], walk.finished) or 0
+    by_short = issued_by(short, details["lane"], short.finished) or 0
+    return short.state != "open" and walk.finished > short.position + 1 and issued > by_short + 1
+
+
+def _ends(cohort: Cohort) -> list[int] | None:
+    """The operations that each member will have issued by the end of its pass."""
+    lane, walks = cohort.lane, [member.walk for member in cohort.members]
+    lengths = [walk.length for walk in walks if walk.length is not None]
+    if len(lengths) < len(walks) or not all(_has_habit(walk, lane) for walk in walks):
+        return None
+    common = min(walk.finished for walk in walks)
+    if len({issued_by(walk, lane, common) for walk in walks} - {None}) == 1:
+        every = walks[0].rhythms[lane].beats[-1][0]
+        phase = walks[0].rhythms[lane].batch
+        return [(length - phase) // max(1, every) for length in lengths]
+    beats = [walk.rhythms[lane].beats[-1] for walk in walks]
+    if any(
+        times < MIN_BEATS or times * every < walk.finished / 2
+        for (every, _, times), walk in zip(beats, walks, strict=True)
+    ):
+        return None
+    if len({beat[:2] for beat in beats}) == 1 and len(set(lengths)) == 1:
+        return None  # the same loop, shifted: that is for out_of_step to judge
+    ends = []
+    for walk, length, (every, ops, _) in zip(walks, lengths, beats, strict=True):
+        left = (length - walk.rhythms[lane].batch) // max(1, every)
+        ends.append((issued_by(walk, lane, walk.finished) or 0) + left * ops)
+    close = min(ends) * (1 + ESTIMATE_MARGIN) + 2
+    return [min(ends) if end <= close else end for end in ends]
+
+
+def _has_habit(walk: Pass, lane: str) -> bool:
+    rhythm = walk.rhythms[lane]
+    if sum(times for _, _, times in rhythm.beats) < MIN_BEATS:
+        return False
+    return walk.finished - rhythm.batch <= 2 * max(every for every, _, _ in rhythm.beats)
+
+
+def _forecast(
+    situation: Situation,
+    ends: list[tuple[Cohort, list[int]]],
+    uneven: list[tuple[Cohort, list[int]]],
+) -> Finding | None:
+    members = {member.facts.rank: member for cohort, _ in ends for member in cohort.members}
+    members |= {member.facts.rank: member for cohort, _ in uneven for member in cohort.members}
+    culprits = _first_to_end(ends, uneven)
+    pairs = [
+        (cohort, cohort.members[found.index(min(found))], cohort.members[found.index(max(found))])
+        for cohort, found in uneven
+    ]
+    cohort, short, long = next((p for p in pairs if p[1].facts.rank in culprits), pairs[0])
+    if long.walk.state != "open" or short.facts.rank not in culprits:
+        return None
+    length = short.walk.length or 0
+    rate = short.facts.rate("batches")
+    left_s = (length - short.walk.position) / rate if rate else None
+    soon = f" in about {words.duration(left_s)}" if left_s and left_s >= 1 else ""
+    others = sorted(set(members).difference(culprits))
+    same = short.walk.length == long.walk.length
+    pace = "They draw more batches for each collective than the others do" if same else None
+    return Finding(
+        kind="uneven_loaders",
+        severity="warning",
+        culprits=sorted(culprits),
+        summary=words.sentence(
+            f"{words.ranks(culprits)} will run out of data{soon}, after {words.batches(length)}"
+            + (
+                ", ahead of the others"
+                if same
+                else f"; rank {long.facts.rank} has {words.count(long.walk.length or 0)}"
+            )
+        ),
+        why=words.sentences(
+            f"the loop{words.at(short.walk.site)} communicates as it goes, and its loaders "
+            f"differ: {words.listing(_lengths(list(members.values())))}",
+            pace,
+            f"if this loop runs to its end, {words.ranks(others)} will hang"
+            + ("" if same else f" at batch {words.count(length + 1)}"),
+        ),
+        next=CURE,
+        location=short.walk.site,
+        expected_at=None if left_s is None else short.facts.moved_at + left_s,
+        details={
+            "loop": loop_of(short.walk),
+            "lane": cohort.lane,
+            "failing_batch": length + 1,
+            "short_rank": short.facts.rank,
+            "short_pass": short.walk.number,
+            "long_rank": long.facts.rank,
+            "long_pass": long.walk.number,
+        },
+    )
+
+
+def _first_to_end(
+    ends: list[tuple[Cohort, list[int]]], uneven: list[tuple[Cohort, list[int]]]
+) -> list[int]:
+    """Ranks that end together on any lane end together; first are those that nobody precedes."""
+    together: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for index, (cohort, found) in enumerate(ends):
+        for member, end in zip(cohort.members, found, strict=True):
+            together[index, end].append(member.facts.rank)
+    party = link(together.values())
+    early: set[int] = set()
+    preceded: set[int] = set()
+    for cohort, found in uneven:
+        first = min(found)
+        for member, end in zip(cohort.members, found, strict=True):
+            (early if end == first else preceded).add(party[member.facts.rank])
+    return [rank for rank in party if party[rank] in early - preceded]
+
+
+def _lengths(members: list[Member]) -> list[str]:
+    alike: dict[tuple[int, str, int | None], list[int]] = defaultdict(list)
+    for facts, walk in members:
+        alike[walk.length or 0, walk.dataset, walk.size].append(facts.rank)
+    return [
+        f"{words.ranks(ranks, 'has', 'have')} {words.batches(length)} ({dataset}"
+        + ("" if size is None else f" of {words.count(size)}")
+        + ")"
+        for (length, dataset, size), ranks in sorted(alike.items(), key=lambda item: item[0][0])
+    ]

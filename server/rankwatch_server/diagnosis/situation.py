@@ -1,0 +1,136 @@
+"""What every rule is given: the snapshot, the wait-for graph, a short memory and the time."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.cohorts import Cohort, Member, find_cohorts
+from rankwatch_server.diagnosis.findings import Finding, Kind, RankState, Severity
+from rankwatch_server.diagnosis.graph import Graph, Wait, waiters_of
+from rankwatch_server.diagnosis.lateness import Lateness
+from rankwatch_server.diagnosis.presence import Absence, Presence, find_presence
+from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.diagnosis.thresholds import Thresholds
+
+
+@dataclass
+class Memory:
+    """What one diagnosis hands to the next."""
+
+    findings: list[Finding] = field(default_factory=list)
+    absences: dict[int, Absence] = field(default_factory=dict)
+    #: Loops whose forecast did not come true.
+    survived: list[str] = field(default_factory=list)
+    #: The first skipped batch. It outlasts its alert, since it explains the hang that follows.
+    divergence: Finding | None = None
+
+
+class Situation:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        before: Memory,
+        thresholds: Thresholds,
+        lateness: Lateness | None,
+        now: float,
+    ) -> None:
+        self.snapshot, self.ranks = snapshot, snapshot.ranks
+        self.thresholds, self.lateness, self.now = thresholds, lateness, now
+        self.before = before
+        self.presence, absences = find_presence(snapshot, before.absences, now)
+        self.memory = Memory([], absences, list(before.survived), before.divergence)
+        self.graph = Graph(snapshot, self.presence, now)
+
+    def previous(self, kind: Kind) -> Finding | None:
+        return next((each for each in self.before.findings if each.kind == kind), None)
+
+    def who_is(self, *kinds: Presence) -> list[RankFacts]:
+        return [self.ranks[rank] for rank, kind in self.presence.items() if kind in kinds]
+
+    @cached_property
+    def live(self) -> list[RankFacts]:
+        return self.who_is("live")
+
+    @cached_property
+    def departed(self) -> list[RankFacts]:
+        """In the order of their going."""
+        return sorted(self.who_is("ended", "lost"), key=lambda facts: facts.left_at or 0.0)
+
+    @cached_property
+    def step_s(self) -> float:
+        paces = [facts.report.step_s for facts in self.ranks.values() if facts.report.step_s]
+        return statistics.median(paces) if paces else 0.0
+
+    @cached_property
+    def cohorts(self) -> list[Cohort]:
+        """Each rank's open passes and its latest one, matched with its peers'."""
+        members = []
+        for facts in self.ranks.values():
+            latest = next(reversed(facts.passes), None)
+            for walk in facts.passes.values():
+                if (walk.state == "open" or walk.number == latest) and not walk.evened:
+                    members.append(Member(facts, walk))
+        return find_cohorts(members)
+
+    @cached_property
+    def states(self) -> dict[int, RankState]:
+        return {rank: self._state(facts) for rank, facts in self.ranks.items()}
+
+    def state(self, rank: int) -> RankState:
+        return self.states.get(rank, "unobserved")
+
+    def is_blocked(self, wait: Wait) -> bool:
+        return wait.failed or wait.age_s >= max(self.thresholds.blocked_s, 2 * self.step_s)
+
+    def stall_s(self, wait: Wait | None = None) -> float:
+        """How long a stall must last. With a short timeout, the verdict still comes first."""
+        usual = max(self.thresholds.stall_s, self.thresholds.stall_steps * self.step_s)
+        return min(usual, wait.timeout_s / 2) if wait and wait.timeout_s else usual
+
+    def stall_severity(self, waits: list[Wait]) -> Severity:
+        usual = max(self.thresholds.critical_s, 2 * self.stall_s())
+        for wait in waits:
+            if wait.failed or wait.age_s >= min(usual, (wait.timeout_s or float("inf")) / 2):
+                return "critical"
+        return "warning"
+
+    def is_expected(self, facts: RankFacts) -> bool:
+        """The rank has declared that it will idle, and is within its time."""
+        phase = facts.report.phase
+        return phase is not None and phase.expect_s is not None and phase.age_s <= phase.expect_s
+
+    def inside(self, wait: Wait) -> str:
+        """``all_reduce``, with the group unless it is the world."""
+        group = words.group_label(wait.group, self.snapshot.world_size)
+        named = group != "world" and wait.op.peer is None
+        return wait.op.name + (f" on {group}" if named else "")
+
+    def they_wait(self, waits: list[Wait], culprits: list[int]) -> str:
+        """``ranks 0-1 wait for it in all_reduce``"""
+        waiting, whom = waiters_of(waits, but=culprits), words.them(culprits)
+        if not waiting:
+            return ""
+        if all(wait.failed for wait in waits):
+            return f"{words.ranks(waiting)} failed waiting for {whom} in {self.inside(waits[0])}"
+        direct = waiters_of([w for w in waits if w.op.name == waits[0].op.name], but=culprits)
+        where = f" in {self.inside(waits[0]) if len(waits) == 1 else waits[0].op.name}"
+        return f"{words.ranks(waiting, 'waits', 'wait')} for {whom}{where * (direct == waiting)}"
+
+    def _state(self, facts: RankFacts) -> RankState:
+        presence, report = self.presence[facts.rank], facts.report
+        if presence == "ended":
+            failed = report.error is not None or (report.ending is not None and report.ending.code)
+            return "failed" if failed else "finished"
+        if presence != "live":
+            return "gone" if presence == "lost" else presence
+        if report.error is not None and report.error.fatal:
+            return "failed"
+        if facts.rank in self.graph.waits_of:
+            return "waiting"
+        if report.activity.doing == "working":
+            holds_up = any(wait.age_s > 0.5 for wait in self.graph.holding.get(facts.rank, ()))
+            return "busy" if holds_up else "running"
+        return "busy" if report.activity.busy else "idle"

@@ -1,0 +1,115 @@
+"""Writes ranks, counts, times, places and operations as people say them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+
+from rankwatch.protocol import Frame, Group, Op
+
+MAX_RANGES = 6
+
+
+def rank_set(ranks: Iterable[int]) -> str:
+    """``0-2,4-7``"""
+    ranges: list[list[int]] = []
+    for rank in sorted(set(ranks)):
+        if ranges and ranges[-1][1] == rank - 1:
+            ranges[-1][1] = rank
+        else:
+            ranges.append([rank, rank])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges)
+
+
+def parse_rank_set(text: str, limit: int) -> list[int]:
+    """The first ``limit`` ranks of a text like ``3,7-9``. Raises ``ValueError``."""
+    found: list[int] = []
+    for part in filter(None, text.replace(" ", "").split(",")):
+        first, dash, last = part.partition("-")
+        if not first.isdecimal() or (dash and not last.isdecimal()) or len(part) > 20:
+            raise ValueError(f"{part[:20]!r} is neither a rank nor a range such as 4-7")
+        found += range(int(first), int(last or first) + 1)[: limit - len(found)]
+    return found
+
+
+def ranks(numbers: Sequence[int], one: str = "", many: str = "") -> str:
+    """``rank 2 waits`` or ``ranks 0-1 wait``, given the verb's two forms."""
+    ranges = rank_set(numbers).split(",")
+    listed = ",".join(ranges[:MAX_RANGES])
+    if len(ranges) > MAX_RANGES:
+        listed += f",… ({count(len(numbers))} in all)"
+    return (
+        f"rank {listed} {one}" if len(numbers) == 1 else f"ranks {listed} {many or one}"
+    ).strip()
+
+
+def them(numbers: Sequence[int]) -> str:
+    return "it" if len(numbers) == 1 else "them"
+
+
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "…", "?", "!")) else ".")
+
+
+def sentences(*texts: str | None) -> str:
+    return " ".join(sentence(text) for text in texts if text)
+
+
+def listing(parts: Sequence[str], limit: int = 4) -> str:
+    more = f"; and {len(parts) - limit} more" if len(parts) > limit else ""
+    return "; ".join(parts[:limit]) + more
+
+
+def count(number: int, one: str = "", many: str = "") -> str:
+    digits = f"{number:,}" if abs(number) >= 10_000 else str(number)
+    return f"{digits} {one if number == 1 else many or one + 's'}" if one else digits
+
+
+def batches(number: int) -> str:
+    return count(number, "batch", "batches")
+
+
+def duration(seconds: float) -> str:
+    seconds = max(0.0, seconds)
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 172_800 else f"{seconds / 86_400:.1f} days"
+
+
+def place(frame: Frame) -> str:
+    return f"{PurePath(frame.file).name}:{frame.line}"
+
+
+def at(frame: Frame | None) -> str:
+    """`` at train.py:31``, or nothing."""
+    return "" if frame is None else f" at {place(frame)}"
+
+
+def group_label(group: Group | None, world_size: int) -> str:
+    if group is None:
+        return "an unknown group"
+    whole = not group.members or list(group.members) == [(0, world_size, 1)]
+    if whole and group.name in ("0", "world"):
+        return "world"
+    described = group.description not in ("", "undefined")
+    return f"group {group.name}" + (f" ({group.description})" if described else "")
+
+
+def operation(op: Op) -> str:
+    """``all_reduce`` or ``recv from rank 2``"""
+    if op.name not in ("send", "recv"):
+        return op.name
+    peer = "any rank" if op.peer is None else f"rank {op.peer}"
+    tag = f" with tag {op.tag}" if op.tag else ""
+    return f"{op.name} {'to' if op.name == 'send' else 'from'} {peer}{tag}"
+
+
+def tensor(op: Op) -> str:
+    """`` of float32 [8, 41]``, or nothing."""
+    shapes = ", ".join(str(list(shape)) for shape in op.shapes)
+    return f" of {op.dtype or ''} {shapes}".replace("  ", " ") if shapes else ""

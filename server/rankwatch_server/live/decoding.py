@@ -1,0 +1,92 @@
+"""Decodes and checks a rank's message in one pass.
+
+The hook can import only the standard library, so its classes cannot state limits in msgspec's
+terms. Here each is mirrored by a struct with the same fields, in which every number, text and
+list is bounded.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+import types
+import typing
+from typing import Annotated, Any
+
+import msgspec
+
+from rankwatch.protocol import MAX_ITEMS, MAX_TEXT, VERSION, Message
+
+MAX_MESSAGE_BYTES = 1 << 20
+
+_BOUNDED: dict[Any, Any] = {
+    int: Annotated[int, msgspec.Meta(ge=-(2**48), le=2**48)],
+    float: Annotated[float, msgspec.Meta(ge=-1e15, le=1e15)],
+    str: Annotated[str, msgspec.Meta(max_length=MAX_TEXT)],
+}
+
+
+class RefusedError(Exception):
+    """The connection is closed with this reason."""
+
+
+def decode(data: bytes | str) -> Message:
+    try:
+        message: Message = _DECODER.decode(data)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        _check_version(_version_in(data))
+        raise RefusedError(f"malformed message: {error}") from None
+    if message.hello is not None:
+        _check_version(message.hello.version)
+    elif message.report is None:
+        raise RefusedError("malformed message: it holds neither a hello nor a report")
+    return message
+
+
+def _version_in(data: bytes | str) -> object:
+    try:
+        return msgspec.json.decode(data)["hello"]["version"]
+    except (msgspec.DecodeError, RecursionError, UnicodeError, LookupError, TypeError):
+        return None
+
+
+def _check_version(version: object) -> None:
+    if isinstance(version, int) and version > VERSION:
+        raise RefusedError(
+            f"the hook speaks protocol {version} and this server {VERSION}: upgrade the server"
+        )
+
+
+def _bounded(kind: Any) -> Any:
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        return _mirror(kind)  # type: ignore[arg-type]
+    if origin in (typing.Union, types.UnionType):
+        return functools.reduce(operator.or_, map(_bounded, parts))
+    if origin is tuple:
+        return origin[tuple(map(_bounded, parts))]
+    if origin in (list, dict):
+        return Annotated[origin[tuple(map(_bounded, parts))], msgspec.Meta(max_length=MAX_ITEMS)]
+    return _BOUNDED.get(kind, kind)
+
+
+@functools.cache
+def _mirror(kind: type) -> type:
+    hints = typing.get_type_hints(kind)
+    fields = [
+        (each.name, _bounded(hints[each.name]), _default(each)) for each in dataclasses.fields(kind)
+    ]
+    return msgspec.defstruct(kind.__name__, fields, kw_only=True, omit_defaults=True, gc=False)
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    factory = field.default_factory
+    if factory is not dataclasses.MISSING:
+        return msgspec.field(
+            default_factory=_mirror(factory) if dataclasses.is_dataclass(factory) else factory
+        )
+    return msgspec.NODEFAULT if field.default is dataclasses.MISSING else field.default
+
+
+_DECODER: msgspec.json.Decoder[Any] = msgspec.json.Decoder(_mirror(Message))

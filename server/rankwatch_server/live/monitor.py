@@ -1,0 +1,167 @@
+"""The loop that judges every live run, stores what changed and tells the jobs."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from rankwatch.protocol import Reply
+from rankwatch_server.alerts.lifecycle import Change
+from rankwatch_server.alerts.notices import notice
+from rankwatch_server.live import clocks
+from rankwatch_server.live.registry import Registry
+from rankwatch_server.live.run import LiveRun
+from rankwatch_server.settings import Settings
+from rankwatch_server.store.reader import Reader
+from rankwatch_server.store.writer import Writer
+
+log = logging.getLogger("rankwatch")
+
+ROUND_S = 0.25
+JUDGE_EVERY_S = 0.5
+#: A large run is judged less often, so that judging takes no more than this share of the time.
+JUDGING_SHARE = 0.1
+MAX_JUDGE_GAP_S = 2.0
+TICK_EVERY_S = 1.0
+SAVE_EVERY_S = 30.0
+KEEP_ENDED_S = 60.0
+#: A round this late means that the server was stopped or starved, and heard nothing meanwhile.
+DEAF_S = 1.0
+CACHED_RUNS = 8
+
+
+@dataclass
+class _Schedule:
+    judge_at: float = 0.0
+    tick_at: float = 0.0
+    save_at: float = 0.0
+    saved_as: object = None
+    failed: bool = False
+
+
+class Monitor:
+    def __init__(self, settings: Settings, engine: sa.Engine) -> None:
+        self._settings = settings
+        self.registry = Registry(settings)
+        self.reader, self.writer = Reader(engine), Writer(engine)
+        #: The server is shutting down, so the sockets that now close say nothing of their ranks.
+        self.closing = False
+        self._schedules: dict[str, _Schedule] = {}
+        self._stored: OrderedDict[str, LiveRun] = OrderedDict()
+
+    async def start(self) -> None:
+        self.writer.start()
+        for run_id in await asyncio.to_thread(self.reader.unfinished_runs):
+            await self.revive(run_id)
+
+    def close(self) -> None:
+        for run in self.registry.runs.values():
+            self._save(run, clocks.now())
+        self.writer.close()
+
+    async def find(self, run_id: str) -> LiveRun | None:
+        """A live run, or a stored one as it was when it was last judged."""
+        run = self.registry.runs.get(run_id) or self._stored.get(run_id)
+        if run is None and (found := await asyncio.to_thread(self.reader.run, run_id)):
+            restored = LiveRun.restore(*found, self._settings, clocks.now())
+            run = self.registry.runs.get(run_id) or self._stored.setdefault(run_id, restored)
+            if len(self._stored) > CACHED_RUNS:
+                self._stored.popitem(last=False)
+        return run
+
+    async def revive(self, run_id: str) -> None:
+        """Make a stored run live again, for ranks that come back to it."""
+        run = await self.find(run_id)
+        if run is not None and run_id not in self.registry.runs:
+            self._stored.pop(run_id, None)
+            self.registry.add(run)
+
+    async def judge_forever(self) -> None:
+        while not self.closing:
+            due_at = clocks.now() + ROUND_S
+            await asyncio.sleep(ROUND_S)
+            if clocks.now() - due_at > DEAF_S:
+                for run in self.registry.runs.values():
+                    run.snapshot.deaf_until = clocks.now()
+                await asyncio.sleep(ROUND_S)  # read what has piled up, and only then judge
+            for run in list(self.registry.runs.values()):
+                if not self.closing:
+                    self._attend(run)
+                await asyncio.sleep(0)
+
+    def _attend(self, run: LiveRun) -> None:
+        schedule, now = self._schedules.setdefault(run.snapshot.id, _Schedule()), clocks.now()
+        if now < schedule.judge_at:
+            return
+        began = time.perf_counter()
+        try:
+            self._judge(run, schedule, now)
+        except Exception:
+            # A failed diagnosis resolves nothing, and must not stop that of the other runs.
+            if not schedule.failed:
+                log.exception("cannot judge run %s of %r", run.snapshot.id, run.snapshot.job)
+            schedule.failed = True
+        gap_s = min(MAX_JUDGE_GAP_S, (time.perf_counter() - began) / JUDGING_SHARE)
+        schedule.judge_at = now + max(JUDGE_EVERY_S, gap_s) - ROUND_S / 2
+        if not run.seats and self._is_over(run, schedule, now):
+            self.registry.remove(run)
+            del self._schedules[run.snapshot.id]
+
+    def _is_over(self, run: LiveRun, schedule: _Schedule, now: float) -> bool:
+        if schedule.failed or not run.snapshot.ranks:
+            return True
+        settled = not run.book.firing and self.writer.problem is None
+        return run.ended_at is not None and settled and now - run.ended_at > KEEP_ENDED_S
+
+    def _judge(self, run: LiveRun, schedule: _Schedule, now: float) -> None:
+        if not run.snapshot.ranks:
+            return
+        was_live = run.ended_at is None
+        changes = run.judge(now)
+        if was_live and (now >= schedule.tick_at or run.ended_at is not None):
+            schedule.tick_at = max(schedule.tick_at + TICK_EVERY_S, now + TICK_EVERY_S / 2)
+            if tick := run.tick(now):
+                self.writer.put_tick(tick)
+        standing = run.verdict.state, len(run.snapshot.ranks).bit_length(), run.ended_at
+        if changes or standing != schedule.saved_as or (was_live and now >= schedule.save_at):
+            schedule.saved_as, schedule.save_at = standing, now + SAVE_EVERY_S
+            self._save(run, now, changes)
+        for change in changes:
+            self._announce(run, change, changes, now)
+
+    def _save(self, run: LiveRun, now: float, changes: list[Change] | None = None) -> None:
+        snapshot = run.snapshot
+        if not snapshot.ranks:
+            return
+        for alert in {*run.book.firing, *(change.alert for change in changes or ())}:
+            self.writer.put_alert(snapshot.job, snapshot.id, alert)
+        summary = run.summary(now + 1.0)  # with the alerts that are about to be published
+        if summary.alert is not None:
+            summary = summary.model_copy(
+                update={"alert": summary.alert.model_copy(update={"stored": True})}
+            )
+        self.writer.put_summary(summary)
+        self.writer.put_snapshot(run.saved())
+        if changes:
+            self.writer.hurry()
+
+    def _announce(self, run: LiveRun, change: Change, changes: list[Change], now: float) -> None:
+        """The lowest rank that can still hear us prints it: its log is where people look."""
+        finding, snapshot = change.alert.finding, run.snapshot
+        if change.event == "resolved" and any(each.event == "fired" for each in changes):
+            return
+        if change.event != "revised":
+            level = logging.INFO if change.event == "resolved" else logging.WARNING
+            log.log(
+                level, "%r: %s %s: %r", snapshot.job, finding.kind, change.event, finding.summary
+            )
+        listening = [facts.rank for facts in run.verdict.situation.live if facts.rank in run.seats]
+        if listening:
+            seat = run.seats[min(listening)]
+            if text := notice(change, f"{seat.base_url}?run={snapshot.id}", now):
+                seat.send(Reply(seat.facts.rank, notice=text))

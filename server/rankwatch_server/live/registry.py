@@ -1,0 +1,101 @@
+"""Groups processes into runs."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable
+
+from rankwatch.protocol import MAX_WORLD_SIZE, Hello, Reply
+from rankwatch_server.diagnosis.snapshot import Claim, Snapshot
+from rankwatch_server.live.decoding import RefusedError
+from rankwatch_server.live.run import LiveRun, Seat
+from rankwatch_server.settings import Settings
+
+MAX_CLAIMS = 64
+#: The ranks of a very short job may each come and go before the next one connects.
+LATECOMER_S = 10.0
+
+
+class Registry:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.runs: dict[str, LiveRun] = {}
+        self._newest: dict[tuple[str, str], LiveRun] = {}
+
+    def add(self, run: LiveRun) -> LiveRun:
+        snapshot = run.snapshot
+        self.runs[snapshot.id] = run
+        newest = self._newest.get((snapshot.job, snapshot.launch))
+        if newest is None or newest.snapshot.started_at <= snapshot.started_at:
+            self._newest[snapshot.job, snapshot.launch] = run
+        return run
+
+    def remove(self, run: LiveRun) -> None:
+        snapshot = run.snapshot
+        del self.runs[snapshot.id]
+        if self._newest.get((snapshot.job, snapshot.launch)) is run:
+            del self._newest[snapshot.job, snapshot.launch]
+
+    def admit(self, hello: Hello, send: Callable[[Reply], None], now: float) -> Seat | None:
+        """None for a duplicate, whose claim is noted and whose reports are not used."""
+        _check(hello)
+        run = self.runs.get(hello.run or "")
+        if run is None or run.snapshot.job != hello.job or hello.rank >= run.snapshot.world_size:
+            run = self._newest.get((hello.job, hello.launch))
+        if run is not None and _holder(run, hello.rank) != hello.process:
+            starting = bool(run.seats) and not _has_begun(run)
+            claim = Claim(hello.rank, hello.world_size, hello.host, hello.pid)
+            taken = hello.rank in run.seats
+            if starting and (taken or hello.world_size != run.snapshot.world_size):
+                self._note(run, claim)
+                if taken:
+                    return None
+            elif not _is_free(run, hello, now):
+                run = None
+        return (run or self._open(hello, now)).seat(hello, send, now)
+
+    def _note(self, run: LiveRun, claim: Claim) -> None:
+        snapshot = run.snapshot
+        if claim.world_size > snapshot.world_size:  # then it is the others who differ
+            other = next(iter(run.seats.values())).facts
+            snapshot.claims.append(Claim(other.rank, snapshot.world_size, other.host, other.pid))
+            run.grow(claim.world_size)
+        if claim not in snapshot.claims and len(snapshot.claims) < MAX_CLAIMS:
+            snapshot.claims.append(claim)
+
+    def _open(self, hello: Hello, now: float) -> LiveRun:
+        snapshot = Snapshot(uuid.uuid4().hex[:12], hello.job, hello.launch, hello.world_size, now)
+        snapshot.interval_s = self._settings.interval_s
+        return self.add(LiveRun(snapshot, self._settings, now))
+
+
+def _check(hello: Hello) -> None:
+    if not 0 < hello.world_size <= MAX_WORLD_SIZE:
+        raise RefusedError(f"the world size must be from 1 to {MAX_WORLD_SIZE}")
+    if not 0 <= hello.rank < hello.world_size:
+        raise RefusedError(f"rank {hello.rank} is not in a world of {hello.world_size}")
+    if not hello.job.strip() or "\0" in hello.job:
+        raise RefusedError("the job needs a name")
+
+
+def _holder(run: LiveRun, rank: int) -> str | None:
+    facts = run.seats[rank].facts if rank in run.seats else run.snapshot.ranks.get(rank)
+    return facts.process if facts else None
+
+
+def _has_begun(run: LiveRun) -> bool:
+    return run.verdict.state == "running" or any(
+        any(facts.report.lanes.values()) for facts in run.snapshot.ranks.values()
+    )
+
+
+def _is_free(run: LiveRun, hello: Hello, now: float) -> bool:
+    """A rank that another process has held is a sign of a restart, which is a new run."""
+    if hello.world_size != run.snapshot.world_size or _holder(run, hello.rank) is not None:
+        return False
+    ranks = run.snapshot.ranks.values()
+    if run.seats or any(facts.stale for facts in ranks):
+        return True
+    return all(facts.report.ending is not None for facts in ranks) and any(
+        now - facts.at < LATECOMER_S for facts in ranks
+    )

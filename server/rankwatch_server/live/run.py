@@ -1,0 +1,217 @@
+"""One run: takes its ranks' reports, and judges it at a time that it is given."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankwatch.protocol import Hello, Reply, Report, Want
+from rankwatch_server.alerts.lifecycle import AlertBook, AlertRecord, Change
+from rankwatch_server.diagnosis.findings import ENDED_STATES
+from rankwatch_server.diagnosis.lateness import Lateness, Reading
+from rankwatch_server.diagnosis.situation import Memory
+from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.diagnosis.thresholds import Thresholds
+from rankwatch_server.diagnosis.verdict import diagnose
+from rankwatch_server.live.clocks import RankClock
+from rankwatch_server.live.trend import Trend
+from rankwatch_server.store.records import SavedRun, Tick
+from rankwatch_server.views import models, picture, runs
+
+#: An alert is shown once it is committed, or after this long without.
+UNSTORED_S = 0.5
+#: After a restart, the ranks get this long to come back before the run is judged without them.
+RECONNECT_S = 15.0
+MAX_WITNESSES = 32
+ASK_EVERY_S = 5.0
+CLOCK_TOLERANCE_S = 0.002
+
+
+@dataclass(eq=False)
+class Seat:
+    """A rank on an open connection."""
+
+    run: LiveRun
+    facts: RankFacts
+    clock: RankClock
+    send: Callable[[Reply], None]
+    #: The dashboard's URL, as this rank reaches it.
+    base_url: str = ""
+    told_offset_s: float = 0.0
+    asked_at: float = 0.0
+
+
+class LiveRun:
+    def __init__(
+        self, snapshot: Snapshot, thresholds: Thresholds, now: float, memory: Memory | None = None
+    ) -> None:
+        self.snapshot, self._thresholds = snapshot, thresholds
+        self.seats: dict[int, Seat] = {}
+        self.book = AlertBook()
+        self.lateness = Lateness(snapshot.world_size)
+        self.trend = Trend()
+        self.ended_at: float | None = None
+        self.verdict = diagnose(snapshot, now, memory, thresholds)
+        #: Something has been heard since the run was last judged.
+        self.has_news = False
+        self._ticks = 0
+        self._hold_until = 0.0
+        self._lost_at = 0.0
+        self._views: dict[object, models.Run] = {}
+
+    @classmethod
+    def restore(
+        cls, saved: SavedRun, alerts: list[AlertRecord], thresholds: Thresholds, now: float
+    ) -> LiveRun:
+        """The run as it was last judged. Its ranks may be alive, and about to reconnect."""
+        run = cls(saved.snapshot, thresholds, saved.judged_at, saved.memory)
+        run.book, run.ended_at = AlertBook(alerts), saved.ended_at
+        run.trend, run._ticks = Trend(saved.trend, saved.ticks), saved.ticks
+        run.lateness.total[: len(saved.late)] = saved.late
+        if saved.ended_at is None:
+            run._hold_until = now + RECONNECT_S
+            for facts in saved.snapshot.ranks.values():
+                facts.stale = facts.left_at is None
+        return run
+
+    def saved(self) -> SavedRun:
+        verdict = self.verdict
+        return SavedRun(
+            self.snapshot,
+            verdict.memory,
+            verdict.situation.now,
+            self.ended_at,
+            self._ticks,
+            self.trend.values,
+            self.lateness.total.tolist(),
+        )
+
+    def seat(self, hello: Hello, send: Callable[[Reply], None], now: float) -> Seat:
+        facts = self.snapshot.ranks.get(hello.rank)
+        if facts is None or facts.process != hello.process:
+            facts = RankFacts(
+                hello.rank,
+                hello.process,
+                hello.host,
+                hello.pid,
+                now,
+                Report(hello.rank, hello.clock_s),
+                now,
+            )
+        clock = RankClock(hello.clock_s, now)
+        seat = self.seats[hello.rank] = Seat(self, facts, clock, send, told_offset_s=clock.offset_s)
+        send(Reply(hello.rank, self.snapshot.id, self.snapshot.interval_s, clock.offset_s))
+        return seat
+
+    def grow(self, world_size: int) -> None:
+        """Ranks that disagree on the world's size can only do so while it is starting."""
+        if world_size > self.snapshot.world_size:
+            self.snapshot.world_size, self.lateness = world_size, Lateness(world_size)
+
+    def receive(self, seat: Seat, report: Report, now: float) -> None:
+        facts, clock = seat.facts, seat.clock
+        if self.seats.get(facts.rank) is not seat:
+            return  # the rank has reconnected, and this is left over on its old socket
+        self.snapshot.ranks[facts.rank] = facts
+        facts.absorb(report, clock.to_server_time(report.clock_s, now))
+        facts.lost_at, facts.stale, self.has_news = None, False, True
+        if report.pulse is not None:
+            self.lateness.add(facts.rank, report.pulse)
+        if abs(clock.offset_s - seat.told_offset_s) > CLOCK_TOLERANCE_S:
+            seat.told_offset_s = clock.offset_s
+            seat.send(Reply(facts.rank, clock_offset_s=clock.offset_s))
+
+    def disconnect(self, seat: Seat, now: float) -> None:
+        facts = seat.facts
+        if self.seats.get(facts.rank) is not seat:
+            return
+        del self.seats[facts.rank]
+        self.has_news = True
+        if facts.report.ending is None:
+            facts.lost_at = now
+            if now - self._lost_at > 1.0:
+                self._call_witnesses(facts.host)
+            self._lost_at = now
+
+    def dismiss(self, seat: Seat) -> None:
+        """It is the server that closes the connection, which is no sign of the rank's death."""
+        if self.seats.get(seat.facts.rank) is seat:
+            del self.seats[seat.facts.rank]
+            seat.facts.stale = self.has_news = True
+
+    def _call_witnesses(self, host: str) -> None:
+        """A rank that can still answer was not signalled together with the one that has gone."""
+        neighbours = sorted(self.seats.values(), key=lambda seat: seat.facts.host != host)
+        for seat in neighbours[:MAX_WITNESSES]:
+            seat.send(Reply(seat.facts.rank, want="report"))
+
+    def ask(self, ranks: Iterable[int], want: Want, now: float) -> None:
+        for rank in ranks:
+            seat = self.seats.get(rank)
+            if seat is not None and now - seat.asked_at > ASK_EVERY_S:
+                seat.asked_at = now
+                seat.send(Reply(rank, want=want))
+
+    def judge(self, now: float) -> list[Change]:
+        if now < self._hold_until and any(facts.stale for facts in self.snapshot.ranks.values()):
+            return []
+        if self.ended_at is None or self.has_news:
+            self.verdict = diagnose(
+                self.snapshot, now, self.verdict.memory, self._thresholds, self.lateness
+            )
+            self.has_news = False
+            self._views.clear()
+            last = [facts.left_at or facts.at for facts in self.snapshot.ranks.values()]
+            self.ended_at = max(last) if self.verdict.state in ENDED_STATES else None
+        changes = self.book.update(self.verdict.findings, now, self.ended_at)
+        for change in changes:
+            self._views.clear()
+            if change.event != "resolved":
+                shown = picture.evidence(self.verdict.situation, change.alert.finding)
+                change.alert.evidence = shown.model_dump(mode="json")
+        return changes
+
+    def tick(self, now: float) -> Tick | None:
+        """The next row of history. Once the run has ended, the ranks' last counts."""
+        if self.ended_at is None:
+            reading = self.lateness.advance(self.snapshot, self.verdict.situation.step_s, now)
+        else:
+            reading = Reading(self.ended_at, *np.full((3, self.snapshot.world_size), -1, np.int64))
+        if reading is None or reading.at < self.snapshot.started_at:
+            return None
+        for rank in np.flatnonzero(reading.steps < 0).tolist():
+            facts = self.snapshot.ranks.get(rank)
+            if facts is not None:
+                reading.steps[rank], reading.batches[rank] = (
+                    facts.report.steps,
+                    facts.report.batches,
+                )
+                reading.collectives[rank] = facts.collectives
+        self.trend.add(
+            int(reading.batches.max() or reading.steps.max() or reading.collectives.max())
+        )
+        self._ticks += 1
+        return Tick(self.snapshot.id, self._ticks - 1, reading, self.lateness.total.copy())
+
+    def published(self, now: float) -> list[AlertRecord]:
+        return [a for a in self.book.alerts if a.stored or now - a.fired_at >= UNSTORED_S]
+
+    def culprits(self) -> list[int]:
+        return list(dict.fromkeys(rank for f in self.verdict.findings for rank in f.culprits))
+
+    def summary(self, now: float) -> models.Run:
+        alerts = self.published(now)
+        key = "summary", len(alerts), sum(alert.stored for alert in alerts)
+        if key not in self._views:
+            self._views[key] = runs.summary(self.verdict, alerts, self.ended_at, self.trend.shown())
+        return self._views[key]
+
+    def detail(self, now: float) -> models.RunDetail:
+        summary = self.summary(now)
+        key = "detail", id(summary)
+        if key not in self._views:
+            self._views[key] = runs.detail(summary, self.verdict, self.published(now))
+        return typing.cast(models.RunDetail, self._views[key])

@@ -1,0 +1,28 @@
+"""The server's settings. Each is a flag of ``rankwatch serve`` and a ``RANKWATCH_*`` variable."""
+
+from __future__ import annotations
+
+import platformdirs
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from rankwatch.address import DEFAULT_PORT
+from rankwatch_server.diagnosis.thresholds import Thresholds
+
+
+class _Server(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="RANKWATCH_", env_ignore_empty=True, str_strip_whitespace=True
+    )
+
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(DEFAULT_PORT, ge=0, le=65535, description="The port; 0 picks a free one.")
+    db: str = Field(
+        str(platformdirs.user_data_path("rankwatch") / "rankwatch.db"),
+        description="An SQLite file, or a database URL.",
+    )
+    interval_s: float = Field(1.0, ge=0.2, le=10, description="Seconds between a rank's reports.")
+
+
+class Settings(Thresholds, _Server):
+    pass

@@ -1,0 +1,68 @@
+"""What is stored, and how it is packed. The counters are cumulative, so any row may be dropped."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from rankwatch_server.diagnosis.lateness import Counts, Reading
+from rankwatch_server.diagnosis.situation import Memory
+from rankwatch_server.diagnosis.snapshot import Snapshot
+
+T = TypeVar("T")
+
+MAX_LEVEL = 20
+
+
+@dataclass
+class SavedRun:
+    snapshot: Snapshot
+    memory: Memory
+    judged_at: float
+    ended_at: float | None
+    ticks: int
+    trend: list[int]
+    late: list[int]
+
+
+@dataclass
+class Tick:
+    run: str
+    number: int
+    reading: Reading
+    late: Counts
+
+    @property
+    def level(self) -> int:
+        return (
+            min(MAX_LEVEL, (self.number & -self.number).bit_length() - 1)
+            if self.number
+            else MAX_LEVEL
+        )
+
+
+def serialise(value: object) -> bytes:
+    """Quick, and done where the value lives. The writer's thread compresses the result."""
+    return msgspec.msgpack.encode(value)
+
+
+def compress(data: bytes) -> bytes:
+    return zlib.compress(data, 3)
+
+
+def unpack(data: bytes, kind: type[T]) -> T:
+    return msgspec.msgpack.decode(zlib.decompress(data), type=kind)
+
+
+def pack_counts(counts: Counts) -> bytes:
+    """Byte planes, since the ranks' counters differ only in their lowest bytes."""
+    return compress(counts.astype("<i8").view(np.uint8).reshape(-1, 8).T.tobytes())
+
+
+def unpack_counts(data: bytes) -> Counts:
+    planes = np.frombuffer(zlib.decompress(data), np.uint8).reshape(8, -1)
+    return np.ascontiguousarray(planes.T).view("<i8").ravel()

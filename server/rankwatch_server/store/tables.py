@@ -1,0 +1,59 @@
+"""The schema. A change here needs a migration in ``alembic/versions``."""
+
+from __future__ import annotations
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("job", sa.Text, nullable=False),
+    sa.Column("state", sa.String(16), nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("summary", sa.Text, nullable=False),
+    sa.Index("runs_by_job", "job", "started_at"),
+    sa.Index("runs_by_start", "started_at"),
+)
+
+#: Apart from ``runs``, whose small rows are rewritten far more often.
+snapshots = sa.Table(
+    "snapshots",
+    metadata,
+    sa.Column("run", sa.String(32), primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("run", sa.String(32), nullable=False),
+    sa.Column("job", sa.Text, nullable=False),
+    sa.Column("kind", sa.String(32), nullable=False),
+    sa.Column("severity", sa.String(16), nullable=False),
+    sa.Column("state", sa.String(16), nullable=False),
+    sa.Column("fired_at", sa.Double, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Index("alerts_by_run", "run", "fired_at"),
+    sa.Index("alerts_by_job", "job", "fired_at"),
+    sa.Index("alerts_by_state", "state"),
+    sa.Index("alerts_by_time", "fired_at"),
+)
+
+#: One row for each run and second, with one compressed array for each counter. Every 2**n-th row
+#: has level n, so a coarse view of a long run reads as few rows as a fine view of a short one.
+ticks = sa.Table(
+    "ticks",
+    metadata,
+    sa.Column("run", sa.String(32), primary_key=True),
+    sa.Column("level", sa.SmallInteger, primary_key=True),
+    sa.Column("at", sa.Double, primary_key=True),
+    sa.Column("steps", sa.LargeBinary, nullable=False),
+    sa.Column("batches", sa.LargeBinary, nullable=False),
+    sa.Column("collectives", sa.LargeBinary, nullable=False),
+    sa.Column("late", sa.LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)

@@ -1,0 +1,48 @@
+"""Alerts in the API's form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rankwatch_server.alerts.lifecycle import AlertRecord
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.snapshot import Snapshot
+from rankwatch_server.views import basics, models
+
+
+def brief(snapshot: Snapshot, alert: AlertRecord) -> models.AlertBrief:
+    return models.AlertBrief(
+        **_text(snapshot.job, snapshot.id, alert),
+        culprit_ranks=words.rank_set(alert.finding.culprits),
+        waiting_ranks=words.rank_set(alert.finding.waiting),
+    )
+
+
+def whole(job: str, run: str, alert: AlertRecord) -> models.Alert:
+    return models.Alert(
+        **_text(job, run, alert),
+        culprits=alert.finding.culprits,
+        waiting=alert.finding.waiting,
+        evidence=models.AlertEvidence.model_validate(alert.evidence),
+    )
+
+
+def _text(job: str, run: str, alert: AlertRecord) -> dict[str, Any]:
+    finding = alert.finding
+    return {
+        "id": alert.id,
+        "job": job,
+        "run": run,
+        "kind": finding.kind,
+        "severity": finding.severity,
+        "state": "firing" if alert.resolved_at is None else "resolved",
+        "summary": finding.summary,
+        "why": finding.why,
+        "next": finding.next,
+        "location": basics.location(finding.location),
+        "fired_at": basics.moment(alert.fired_at),
+        "resolved_at": basics.maybe_moment(alert.resolved_at),
+        "timeout_at": basics.maybe_moment(finding.timeout_at),
+        "expected_at": basics.maybe_moment(finding.expected_at),
+        "stored": alert.stored,
+    }

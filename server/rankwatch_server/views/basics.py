@@ -1,0 +1,46 @@
+"""Times, lines and operations in the API's form."""
+
+from __future__ import annotations
+
+from datetime import datetime, timezone
+
+from rankwatch.protocol import Frame, Op
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.graph import line_of
+from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.views import models
+
+_LAST_TIME = 32_503_680_000.0  # a timeout of "forever" still has to be a date
+
+
+def moment(at: float) -> datetime:
+    return datetime.fromtimestamp(min(max(round(at, 3), 0.0), _LAST_TIME), timezone.utc)
+
+
+def maybe_moment(at: float | None) -> datetime | None:
+    return None if at is None else moment(at)
+
+
+def frame(line: Frame) -> models.Location:
+    return models.Location(
+        file=line.file, line=line.line, function=line.function, code=line.code, own=line.own
+    )
+
+
+def location(line: Frame | None) -> models.Location | None:
+    return None if line is None else frame(line)
+
+
+def operation(facts: RankFacts, op: Op, world_size: int, now: float) -> models.Operation:
+    return models.Operation(
+        name=op.name,
+        group=words.group_label(facts.groups.get(op.group), world_size),
+        number=op.number,
+        state=op.state,
+        age_s=round(op.age_s + max(0.0, now - facts.evidence_at), 2),
+        timeout_s=op.timeout_s,
+        shapes=op.shapes,
+        dtype=op.dtype,
+        peer=op.peer,
+        location=location(line_of(facts, op)),
+    )

@@ -1,0 +1,83 @@
+"""All ranks at one moment: their states, loaders and pending operations."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.findings import Finding, RankState
+from rankwatch_server.diagnosis.graph import Wait
+from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.views import basics, models
+from rankwatch_server.views.loaders import loaders
+from rankwatch_server.views.stacks import stacks
+
+MAX_WAITS = 24
+MAX_HISTORIES = 8
+
+
+def picture(situation: Situation) -> models.Picture:
+    states: dict[RankState, list[int]] = defaultdict(list)
+    for rank in range(situation.snapshot.world_size):
+        states[situation.state(rank)].append(rank)
+    graph = situation.graph
+    # Where there are too many to show, those nearest to the cause come first.
+    shown = list(dict.fromkeys([*graph.behind(graph.roots), *graph.waits]))[:MAX_WAITS]
+    return models.Picture(
+        at=basics.moment(situation.now),
+        states={state: words.rank_set(ranks) for state, ranks in states.items()},
+        loaders=loaders(situation.ranks.values()),
+        waits=[
+            view for wait in sorted(shown, key=lambda w: w.since) for view in _wait(situation, wait)
+        ],
+    )
+
+
+def evidence(situation: Situation, finding: Finding) -> models.AlertEvidence:
+    return models.AlertEvidence(
+        **dict(picture(situation)),
+        stacks=stacks(situation.snapshot, finding.culprits),
+        recent=_recent(situation, finding.culprits),
+        details=finding.details,
+    )
+
+
+def _wait(situation: Situation, wait: Wait) -> list[models.Wait]:
+    """Ranks that issued different operations under one number each miss the others."""
+    sides: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for rank, op in wait.waiters.items():
+        sides[op.name, str(op.shapes) if op.name != "all_to_all" else ""].append(rank)
+    return [
+        models.Wait(
+            operation=basics.operation(
+                situation.ranks[ranks[0]],
+                wait.waiters[ranks[0]],
+                situation.snapshot.world_size,
+                situation.now,
+            ),
+            members=words.rank_set(wait.members),
+            entered=words.rank_set(ranks),
+            missing=words.rank_set({*wait.missing, *wait.waiters}.difference(ranks)),
+            unobserved=words.rank_set(wait.unobserved),
+            since=basics.moment(wait.since),
+            timeout_at=None if wait.failed else basics.maybe_moment(wait.timeout_at),
+        )
+        for ranks in list(sides.values())[:4]
+    ]
+
+
+def _recent(situation: Situation, culprits: list[int]) -> list[models.RecentOperations]:
+    alike: dict[int, list[int]] = defaultdict(list)
+    for rank, facts in situation.ranks.items():
+        if facts.evidence is not None and facts.evidence.recent:
+            alike[facts.fingerprint].append(rank)
+    blamed, world_size = set(culprits), situation.snapshot.world_size
+    found = []
+    for ranks in sorted(alike.values(), key=lambda r: (blamed.isdisjoint(r), -len(r)))[
+        :MAX_HISTORIES
+    ]:
+        facts = situation.ranks[ranks[0]]
+        recent = facts.evidence.recent if facts.evidence else []
+        operations = [basics.operation(facts, op, world_size, situation.now) for op in recent]
+        found.append(models.RecentOperations(ranks=words.rank_set(ranks), operations=operations))
+    return found

@@ -1,0 +1,106 @@
+"""Ranks one by one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from rankwatch_server.diagnosis import doing, words
+from rankwatch_server.diagnosis.findings import RankState
+from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.views import basics, models
+from rankwatch_server.views.loaders import loaders
+from rankwatch_server.views.stacks import stacks_of
+
+_WORST_FIRST: tuple[RankState, ...] = (
+    "gone", "failed", "silent", "idle", "busy", "unobserved", "waiting", "running", "finished",
+)  # fmt: skip
+
+
+def by_trouble(situation: Situation, ranks: list[int], culprits: Collection[int]) -> list[int]:
+    order = {state: index for index, state in enumerate(_WORST_FIRST)}
+    return sorted(ranks, key=lambda rank: (rank not in culprits, order[situation.state(rank)]))
+
+
+def row(situation: Situation, rank: int, culprits: Collection[int]) -> models.Rank:
+    facts = situation.ranks.get(rank)
+    return models.Rank(
+        rank=rank,
+        state=situation.state(rank),
+        status=words.sentence(doing.describe(situation, rank)).rstrip("."),
+        culprit=rank in culprits,
+        **({} if facts is None else _figures(facts)),
+    )
+
+
+def detail(situation: Situation, rank: int, culprits: Collection[int]) -> models.RankDetail:
+    basic = dict(row(situation, rank, culprits))
+    facts = situation.ranks.get(rank)
+    if facts is None:
+        return models.RankDetail(**basic)
+    report, evidence, error = facts.report, facts.evidence, facts.report.error
+    pending = evidence.pending if evidence and report.evidence_holds else []
+    world_size, now = situation.snapshot.world_size, situation.now
+    return models.RankDetail(
+        **basic,
+        pid=facts.pid,
+        doing=report.activity.doing,
+        phase=report.phase.name if report.phase else None,
+        loaders=loaders([facts]),
+        time_split=_time_split(situation, facts),
+        pending=[basics.operation(facts, op, world_size, now) for op in pending],
+        recent=[
+            basics.operation(facts, op, world_size, now)
+            for op in (evidence.recent if evidence else [])
+        ],
+        stacks=stacks_of(facts),
+        versions=facts.versions,
+        gaps=facts.gaps,
+        error=None
+        if error is None
+        else models.RankError(
+            type=error.type, message=error.message, location=basics.location(error.site)
+        ),
+        exit_code=report.ending.code if report.ending else None,
+    )
+
+
+def hosts(snapshot: Snapshot) -> models.Hosts:
+    found: dict[str, list[int]] = defaultdict(list)
+    for rank in range(snapshot.world_size):
+        facts = snapshot.ranks.get(rank)
+        found[facts.host if facts else ""].append(rank)
+    return models.Hosts(
+        hosts=[models.Host(name=name, ranks=words.rank_set(ranks)) for name, ranks in found.items()]
+    )
+
+
+def _figures(facts: RankFacts) -> dict[str, Any]:
+    report, walk = facts.report, facts.current_pass()
+    ended = report.error or report.ending
+    return {
+        "host": facts.host,
+        "steps": report.steps,
+        "batches": report.batches,
+        "collectives": facts.collectives,
+        "epoch": walk and walk.epoch,
+        "position": walk and walk.position,
+        "length": walk and walk.length,
+        "exhausted": walk is not None and walk.state == "exhausted",
+        "location": basics.location(ended.site if ended else report.activity.where),
+        "heard_at": basics.moment(facts.at),
+    }
+
+
+def _time_split(situation: Situation, facts: RankFacts) -> models.TimeSplit | None:
+    data = facts.rate("data_s")
+    if data is None or situation.lateness is None:
+        return None
+    waiting = situation.lateness.waiting_share(facts.rank)
+    data = min(1.0, data)
+    waiting = min(1.0 - data, waiting)
+    return models.TimeSplit(
+        data=round(data, 3), compute=round(1 - data - waiting, 3), waiting=round(waiting, 3)
+    )

@@ -1,0 +1,78 @@
+"""A run in brief and in detail."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from rankwatch_server.alerts.lifecycle import AlertRecord
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.findings import ADVISORY_KINDS
+from rankwatch_server.diagnosis.verdict import Verdict
+from rankwatch_server.views import alerts as alert_views
+from rankwatch_server.views import basics, models
+from rankwatch_server.views.loaders import ends_at
+from rankwatch_server.views.picture import picture
+
+MAX_GAPS = 8
+
+
+def summary(
+    verdict: Verdict, alerts: list[AlertRecord], ended_at: float | None, trend: list[int]
+) -> models.Run:
+    snapshot = verdict.situation.snapshot
+    ranks = snapshot.ranks.values()
+    leader = max(ranks, key=lambda f: (f.report.steps, f.report.batches), default=None)
+    walk = leader and leader.current_pass()
+    advancing = leader if ended_at is None and not verdict.quiet else None
+    headline = _headline(alerts, failed=verdict.state == "failed")
+    return models.Run(
+        id=snapshot.id,
+        job=snapshot.job,
+        state=verdict.state,
+        world_size=snapshot.world_size,
+        ranks_seen=len(ranks),
+        started_at=basics.moment(snapshot.started_at),
+        ended_at=basics.maybe_moment(ended_at),
+        status=verdict.status,
+        quiet=verdict.quiet,
+        step=leader.report.steps if leader else 0,
+        batches=leader.report.batches if leader else 0,
+        steps_per_s=_rounded(advancing.rate("steps") if advancing else None),
+        batches_per_s=_rounded(advancing.rate("batches") if advancing else None),
+        progressed_at=basics.maybe_moment(max((f.moved_at for f in ranks), default=None)),
+        epoch_ends_at=basics.maybe_moment(ends_at(advancing, walk) if advancing and walk else None),
+        alert=alert_views.brief(snapshot, headline) if headline else None,
+        trend=trend,
+    )
+
+
+def detail(run: models.Run, verdict: Verdict, alerts: list[AlertRecord]) -> models.RunDetail:
+    snapshot = verdict.situation.snapshot
+    gaps: dict[str, list[int]] = defaultdict(list)
+    for facts in snapshot.ranks.values():
+        for gap in facts.gaps:
+            gaps[gap].append(facts.rank)
+    return models.RunDetail(
+        **dict(run),
+        picture=picture(verdict.situation),
+        alerts=[alert_views.brief(snapshot, alert) for alert in reversed(alerts)],
+        gaps=[f"On {words.ranks(ranks)}: {gap}" for gap, ranks in list(gaps.items())[:MAX_GAPS]],
+    )
+
+
+def _headline(alerts: list[AlertRecord], *, failed: bool) -> AlertRecord | None:
+    """A failed run keeps its cause after the alert has stopped firing."""
+    causes = [alert for alert in alerts if alert.finding.kind not in ADVISORY_KINDS]
+    firing = [alert for alert in alerts if alert.resolved_at is None]
+    if not firing:
+        return causes[-1] if failed and causes and causes[-1].is_cause else None
+    return min(firing, key=lambda alert: (alert not in causes, _urgency(alert)))
+
+
+def _urgency(alert: AlertRecord) -> int:
+    kind = alert.finding.kind
+    return ADVISORY_KINDS.index(kind) if kind in ADVISORY_KINDS else 0
+
+
+def _rounded(rate: float | None) -> float | None:
+    return float(f"{rate:.4g}") if rate else None

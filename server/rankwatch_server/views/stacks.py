@@ -1,0 +1,62 @@
+"""Stacks, merged by the set of ranks that share them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable
+
+from rankwatch.protocol import Stack
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.views import basics, models
+
+MAX_STACKS = 16
+
+
+def stacks(snapshot: Snapshot, culprits: Collection[int]) -> models.Stacks:
+    """Every rank's training thread, and the culprits' workers and other threads."""
+    blamed = set(culprits)
+    folds = _fold(
+        (facts, stack)
+        for facts in snapshot.ranks.values()
+        for stack in facts.stacks
+        if stack.role == "training" or (facts.rank in blamed and any(f.own for f in stack.frames))
+    )
+    folds.sort(key=lambda f: (blamed.isdisjoint(f[0]), f[2].role != "training", len(f[0]), f[0][0]))
+    training = [(ranks, stack) for ranks, _, stack in folds if stack.role == "training"]
+    seen = {rank for ranks, _ in training for rank in ranks}
+    places: dict[str, list[int]] = defaultdict(list)
+    for ranks, stack in training:
+        own = [frame for frame in stack.frames if frame.own] or stack.frames
+        places[words.place(own[-1]) if own else "no Python line"] += ranks
+    by_size = sorted(places.items(), key=lambda item: -len(item[1]))
+    return models.Stacks(
+        stacks=[_merged(*fold) for fold in folds[:MAX_STACKS]],
+        summary=words.listing([f"{words.rank_set(ranks)} at {place}" for place, ranks in by_size]),
+        missing=words.rank_set(set(range(snapshot.world_size)) - seen),
+        omitted=max(0, len(folds) - MAX_STACKS),
+    )
+
+
+def stacks_of(facts: RankFacts) -> list[models.MergedStack]:
+    return [_merged([facts.rank], facts.stacks_at, stack) for stack in facts.stacks]
+
+
+def _fold(found: Iterable[tuple[RankFacts, Stack]]) -> list[tuple[list[int], float, Stack]]:
+    folds: dict[Hashable, tuple[list[int], float, Stack]] = {}
+    for facts, stack in found:
+        if stack.frames:
+            key = stack.role, tuple((frame.file, frame.line) for frame in stack.frames)
+            folds.setdefault(key, ([], facts.stacks_at, stack))[0].append(facts.rank)
+    return list(folds.values())
+
+
+def _merged(ranks: list[int], at: float, stack: Stack) -> models.MergedStack:
+    return models.MergedStack(
+        ranks=words.rank_set(ranks),
+        rank_count=len(set(ranks)),
+        name=stack.name,
+        role=stack.role,
+        frames=[basics.frame(frame) for frame in stack.frames],
+        taken_at=basics.moment(at),
+    )

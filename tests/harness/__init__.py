@@ -1,0 +1,1 @@
+"""Real servers and real jobs, for the tests and the benchmarks."""
