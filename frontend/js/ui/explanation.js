@@ -19,11 +19,19 @@ export function explanation({ why, location, next }) {
 
 /** @param {Location} location */
 function source(location) {
-  const [, folder, name] = /^(.*[\\/])?(.*)$/s.exec(location.file) ?? [];
+  const folders = location.file.split(/(?<=[\\/])/);
+  const name = folders.pop();
+  const folder = (folders.length > 4 ? ["…/", ...folders.slice(-2)] : folders).join("");
   return h(
     "div",
     { class: "source" },
-    h("p", {}, folder, h("strong", {}, `${name}:${location.line}`), ` in ${location.function}`),
+    h(
+      "p",
+      { title: location.file },
+      folder,
+      h("strong", {}, `${name}:${location.line}`),
+      ` in ${location.function}`,
+    ),
     location.code && h("pre", { "data-line": location.line }, location.code),
   );
 }
