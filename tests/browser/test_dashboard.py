@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 from playwright.sync_api import Locator, Page, expect
 
 from tests.browser.proxy import proxy_to
+from tests.harness.server import Server
 
 DRIES_ON_CUE = Path(__file__).with_name("dries_on_cue.py")
-EMPTY_FEED = '{"now": "2026-01-01T00:00:00Z", "runs": []}'
 MARKUP = '<img src="x"> & <b>bold</b>'
 
 
@@ -143,19 +143,14 @@ def test_a_jobs_page_waits_for_it_and_follows_a_relaunch(server, launch, visit, 
     expect(page.locator("main img, main b")).to_have_count(0)
 
 
-def test_with_no_runs_the_list_says_how_to_connect(server, visit):
-    page = visit(server.url)
-    # The server is shared with other tests, whose runs must be hidden.
-    page.route(
-        re.compile(r"/api/v1/runs\?"),
-        lambda route: route.continue_(url=f"{route.request.url}&job=none"),
-    )
-    page.route_web_socket(re.compile("/api/v1/live"), lambda socket: socket.send(EMPTY_FEED))
-    page.reload()
-    expect(page.get_by_role("heading", name="No runs yet")).to_be_visible()
-    expect(page.locator(".snippet code")).to_have_text(
-        ["import rankwatch; rankwatch.watch()", f"export RANKWATCH_URL={server.url}"]
-    )
+def test_with_no_runs_the_list_says_how_to_connect(visit, tmp_path):
+    with Server(tmp_path) as fresh:
+        page = visit(fresh.url)
+        expect(page.get_by_role("heading", name="No runs yet")).to_be_visible()
+        expect(page.locator(".snippet code")).to_have_text(
+            ["import rankwatch; rankwatch.watch()", f"export RANKWATCH_URL={fresh.url}"]
+        )
+        page.close()
 
 
 def test_an_unknown_run_says_so(server, visit):
