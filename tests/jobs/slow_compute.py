@@ -1,4 +1,4 @@
-"""One rank takes twice as long over its forward pass; the all-reduce makes every step equally slow."""
+"""One rank takes twice as long over its forward pass; the all-reduce hides which."""
 
 import rankwatch
 from kit import *

@@ -1,4 +1,4 @@
-"""Predictions are gathered without padding. Gloo aborts an innocent rank at once; the survivors hold the evidence."""
+"""Predictions are gathered without padding. Gloo aborts an innocent rank at once."""
 
 import rankwatch
 from kit import *

@@ -147,6 +147,9 @@ class Graph:
                 wait.missing.append(member)
             elif presence in ("silent", "lost"):
                 absent.append(member)
+            else:
+                arrived_at = _entered_at(self._snapshot.ranks[member], op)
+                wait.last_arrival_at = max(wait.last_arrival_at, arrived_at)
         # A rank that froze or died inside the operation holds it up once all others have come.
         wait.missing = wait.missing or absent
 
@@ -194,6 +197,14 @@ def _has_entered(member: RankFacts, waiter: RankFacts, op: Op) -> bool:
     if op.peer is not None or op.name in ("recv", "monitored_barrier"):
         return False
     return member.report.lanes.get(op.group, 0) >= max(1, waiter.report.lanes.get(op.group, 0))
+
+
+def _entered_at(member: RankFacts, op: Op) -> float:
+    """At the latest. A waiter's report from before then says nothing of whether it is stuck."""
+    for each in member.evidence.recent if member.evidence else ():
+        if (each.channel, each.number) == (op.channel, op.number):
+            return member.evidence_at - each.age_s
+    return member.moved_at
 
 
 def _accepts_anyone(wait: Wait) -> bool:

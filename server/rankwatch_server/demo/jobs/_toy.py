@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import os
 import signal
+import socket
+import struct
 import threading
 import time
 from datetime import timedelta
+from urllib.parse import urlsplit
 
 import torch
 import torch.distributed as dist
@@ -46,3 +51,23 @@ class Trainer:
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
+
+
+def drop_packets_from_peers() -> None:
+    """Attach a drop-all filter to this process's own TCP sockets, sparing the one to rankwatch."""
+    so_attach_filter = 26
+    drop_all = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))
+    program = struct.pack("HP", 1, ctypes.addressof(drop_all))
+    spared = urlsplit(os.environ["RANKWATCH_URL"]).port
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            own = socket.socket(fileno=int(name))
+            try:
+                if (
+                    int(name) > 2
+                    and own.family != socket.AF_UNIX
+                    and own.getpeername()[1] != spared
+                ):
+                    own.setsockopt(socket.SOL_SOCKET, so_attach_filter, program)
+            finally:
+                own.detach()

@@ -181,7 +181,7 @@ def _departure(
     elif error is not None:
         what, location = words.ranks(culprits, "was", "were") + " interrupted", error.site
         why = (
-            f"rank {rank} alone got a KeyboardInterrupt (SIGINT){words.at(location)}{_when(first)}"
+            f"rank {rank} alone got a SIGINT{words.at(location)}{_when(first)}"
         )
         cure = "Find what sent the signal. To stop a job, signal its launcher or all of its ranks."
     else:

@@ -1,0 +1,20 @@
+"""One rank enters a barrier inside the loop, around its checkpoint."""
+
+import rankwatch
+from kit import *
+
+CASE = {
+    "ranks": 3,
+    "alerts": [
+        {"kind": "collective_mismatch", "culprits": [0], "says": ["barrier"], "within_s": 5}
+    ],
+}
+
+rankwatch.watch()
+rank = join_group()
+model, optimizer = ddp_model()
+for index, batch in enumerate(toy_loader(100)):
+    train_step(model, optimizer, batch)
+    if rank == 0 and index == 30:
+        mark()
+        dist.barrier()  # @line

@@ -1,0 +1,93 @@
+"""Feeds a simulated job to a live run, on an injected clock."""
+
+import random
+from collections import deque
+
+from rankwatch.encoding import encode
+from rankwatch.protocol import Message
+from rankwatch_server.live.decoding import decode
+from rankwatch_server.live.registry import Registry
+from rankwatch_server.settings import Settings
+from tests.simulation.job import SimulatedJob
+
+START = 1_800_000_000.0
+TICK_S = 0.025
+JUDGE_EVERY_TICKS = 20
+
+
+class Timeline:
+    def __init__(self, script, world_size=3, *, delay_s=0.0, unhooked=(), settings=None, **options):
+        """Each message takes up to ``delay_s``, at random, but stays in its connection's order."""
+        self.job = SimulatedJob(script, world_size, now=START, **options)
+        self.registry = Registry(Settings(**(settings or {})))
+        #: (seconds, event, kind, culprits), for every change of every alert.
+        self.events = []
+        self._ticks = 0
+        self._delay_s, self._random = delay_s, random.Random(options.get("seed", 0))
+        self._hooks = {h.rank.number: h for h in self.job.hooks if h.rank.number not in unhooked}
+        self._in_flight = {number: deque() for number in self._hooks}
+        self._seats = {
+            number: self.registry.admit(hook.hello(), self._obey, START)
+            for number, hook in self._hooks.items()
+        }
+        (self.run,) = self.registry.runs.values()
+
+    @property
+    def seconds(self):
+        return self._ticks * TICK_S
+
+    @property
+    def firing(self):
+        return [alert.finding for alert in self.run.book.firing]
+
+    @property
+    def finding(self):
+        (only,) = self.firing
+        return only
+
+    @property
+    def fired(self):
+        return [(kind, culprits) for _, event, kind, culprits in self.events if event == "fired"]
+
+    def until(self, seconds):
+        while self.seconds < seconds:
+            self._ticks += 1
+            now = START + self.seconds
+            self.job.advance(now)
+            self._send(now)
+            self._deliver(now)
+            if self._ticks % JUDGE_EVERY_TICKS == 0 and self.run.snapshot.ranks:
+                self._judge(now)
+        return self
+
+    def _judge(self, now):
+        for change in self.run.judge(now):
+            finding = change.alert.finding
+            self.events.append((self.seconds, change.event, finding.kind, finding.culprits))
+        if self._ticks % (2 * JUDGE_EVERY_TICKS) == 0:
+            self.run.tick(now)
+        self.run.detail(now)
+
+    def _obey(self, reply):
+        if reply.want and reply.rank in self._hooks:
+            self._hooks[reply.rank].due_at = 0.0
+
+    def _send(self, now):
+        for number, hook in list(self._hooks.items()):
+            rank, queue = hook.rank, self._in_flight[number]
+            at = now + self._random.random() ** 3 * self._delay_s
+            closed = rank.killed or rank.cut_off
+            if not closed and not rank.frozen and hook.is_due():
+                queue.append((at, encode(Message(report=hook.report(self.job.actions[number])))))
+            if closed or rank.ending:
+                queue.append((at, None))
+                del self._hooks[number]
+
+    def _deliver(self, now):
+        for number, queue in self._in_flight.items():
+            while queue and queue[0][0] <= now:
+                _, data = queue.popleft()
+                if data is None:
+                    self.run.disconnect(self._seats[number], now)
+                else:
+                    self.run.receive(self._seats[number], decode(data).report, now)
