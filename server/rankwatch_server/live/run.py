@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class LiveRun:
         self.lateness = Lateness(snapshot.world_size)
         self.trend = Trend()
         self.ended_at: float | None = None
-        self.verdict = diagnose(snapshot, now, memory, thresholds)
+        self.verdict = diagnose(self._as_it_stands(), now, memory, thresholds)
         #: Something has been heard since the run was last judged.
         self.has_news = False
         self._ticks = 0
@@ -76,6 +76,10 @@ class LiveRun:
             for facts in saved.snapshot.ranks.values():
                 facts.stale = facts.left_at is None
         return run
+
+    def _as_it_stands(self) -> Snapshot:
+        """A verdict is read until the next one, and must not meet ranks that it has not judged."""
+        return replace(self.snapshot, ranks=dict(self.snapshot.ranks))
 
     def saved(self) -> SavedRun:
         verdict = self.verdict
@@ -160,7 +164,7 @@ class LiveRun:
             return []
         if self.ended_at is None or self.has_news:
             self.verdict = diagnose(
-                self.snapshot, now, self.verdict.memory, self._thresholds, self.lateness
+                self._as_it_stands(), now, self.verdict.memory, self._thresholds, self.lateness
             )
             self.has_news = False
             self._views.clear()

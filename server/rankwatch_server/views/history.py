@@ -23,6 +23,10 @@ Series = list[tuple[float, Counts]]
 def progress(
     metric: models.Metric, series: Series, culprits: Sequence[int], picks: Sequence[int]
 ) -> models.Progress:
+    if not series:
+        return models.Progress(
+            metric=metric, times=[], low=[], median=[], high=[], lines=[], banded=False
+        )
     table = _table(series)
     world_size = table.shape[1]
     ordered = np.sort(table, axis=1)
