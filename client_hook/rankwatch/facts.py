@@ -35,6 +35,9 @@ class Lane:
     def read(self) -> int:
         return self.count
 
+    def is_destroyed(self) -> bool:
+        return False
+
 
 class Facts:
     def __init__(self) -> None:

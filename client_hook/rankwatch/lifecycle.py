@@ -52,13 +52,15 @@ def start(
     _target = _Target(address, clip(str(job or "").strip() or job_name(), 200), token)
     if first:
         facts.versions.update(rankwatch=__version__, python=platform.python_version())
-        groups.on_placement = _start_in_forked_rank
         endings.install(before_hard_exit=_stop)
         atexit.register(_stop)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=_after_fork)
         probes.install()
     _start_reporter(_target, rank, world_size)
+    groups.on_placement = _start_in_forked_rank
+    if facts.placement is not None:
+        endings.watch_multiprocessing_exit()
 
 
 def _start_reporter(target: _Target, rank: int | None, world_size: int | None) -> None:

@@ -128,9 +128,14 @@ class Observer:
         return changed
 
     def _add_what_changed(self, report: Report) -> None:
-        known = [(lane.group, lane.background) for lane in facts.lanes if lane.group]
+        known = [
+            (each.group, each.background, each.is_destroyed()) for each in facts.lanes if each.group
+        ]
         if self._if_changed("groups", known) is not None:
-            report.groups = [dataclasses.replace(group, background=flag) for group, flag in known]
+            report.groups = [
+                dataclasses.replace(group, background=background, destroyed=destroyed)
+                for group, background, destroyed in known
+            ]
         report.versions = self._if_changed("versions", facts.versions.copy())
         report.gaps = self._if_changed("gaps", list(facts.gaps.copy().values()))
         firsts = list(facts.firsts)

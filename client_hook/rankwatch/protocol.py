@@ -76,6 +76,7 @@ class Group:
     timeout_s: float | None = None
     #: Used by a helper thread, and so not paced by the training loop.
     background: bool = False
+    destroyed: bool = False
 
 
 @dataclass
@@ -103,6 +104,8 @@ class Op:
     #: A thread is blocked in this operation, rather than having started it and moved on.
     awaited: bool = False
     background: bool = False
+    #: Its place in its lane's count, where ``number`` is the recorder's and the two can be related.
+    index: int | None = None
     #: Queued on an accelerator, which may not have reached it yet.
     on_device: bool = False
 

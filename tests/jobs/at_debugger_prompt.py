@@ -14,6 +14,5 @@ model, optimizer = ddp_model()
 for index, batch in enumerate(toy_loader(100)):
     if rank == 1 and index == 20:
         mark()
-        breakpoint()  # @line
-        print("resumed")
+        breakpoint()
     train_step(model, optimizer, batch)

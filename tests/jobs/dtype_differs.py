@@ -5,7 +5,14 @@ from kit import *
 
 CASE = {
     "ranks": 3,
-    "alerts": [{"kind": "collective_mismatch", "says": ["float64", "float32"], "within_s": 5}],
+    "alerts": [
+        {
+            "kind": "collective_mismatch",
+            "culprits": [1],
+            "says": ["float64", "float32"],
+            "within_s": 5,
+        }
+    ],
 }
 
 rankwatch.watch()

@@ -145,7 +145,7 @@ def _note_collective(
         if root is not None and 0 <= root < len(lane.members):
             call.root = lane.members[root]
     signature = lane.key, name, call.site, call.dtype
-    if signature not in _sites and len(_sites) < MAX_SITES:
+    if signature not in _sites and len(_sites) < MAX_SITES and not lane.transferring:
         _sites.add(signature)
         if name in _REDUCING:  # slow to read, so only on a line's first call
             call.reduction = _reduction(args[-1]) if args else None

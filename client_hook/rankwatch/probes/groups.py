@@ -56,6 +56,10 @@ class GroupLane(Lane):
             self.counted = True
         _lanes[key] = self
 
+    def is_destroyed(self) -> bool:
+        """torch lists a group a moment after making it, so only one that was used counts."""
+        return self.count > 0 and self.alive() not in _c10d._world.pg_map
+
     def read(self) -> int:
         process_group = self.alive()
         if process_group is not None and self.counted and not self.transferring:

@@ -86,6 +86,8 @@ def _recorded_ops(notes: list[Call], issued: dict[str, int]) -> tuple[list[Op], 
         if index >= len(entries) - RECENT or recording.is_pending(entry):
             op = recording.read_entry(entry, lane.key, now_ns)
             op.background = str(entry.get("thread_id")) in helpers
+            if not op.on_device and not lane.transfers:
+                op.index = entry.get("op_id")
             call = by_id.get((lane.key, entry.get("op_id")))
             if call is not None:
                 _annotate(op, call)

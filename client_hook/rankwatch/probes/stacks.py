@@ -25,6 +25,7 @@ MAX_THREADS = 16
 HOOK_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _library_folders = [HOOK_FOLDER, os.path.dirname(os.__file__) + os.sep]
 _LIBRARY_PARTS = ("site-packages", "dist-packages", "torchinductor_")
+_COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>")
 _own_files: dict[str, bool] = {}
 
 
@@ -59,7 +60,11 @@ def caller() -> Line | None:
 
 
 def innermost_own(lines: list[Line]) -> Line | None:
-    return next((line for line in reversed(lines) if is_own(line[0])), None)
+    """A comprehension's frame gives way to the function that it is written in."""
+    own = [line for line in lines if is_own(line[0])]
+    while len(own) > 1 and own[-1][2] in _COMPREHENSIONS and own[-1][:2] == own[-2][:2]:
+        own.pop()
+    return own[-1] if own else None
 
 
 def locate(line: Line | None) -> Frame | None:

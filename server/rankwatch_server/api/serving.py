@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import socket
+from collections.abc import Callable
 
 import uvicorn
 
@@ -44,12 +45,14 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=3,
         )
         super().__init__(config)
+        self.before_shutdown: Callable[[], None] = lambda: None
 
     def serve_forever(self) -> None:
         self.run([self._listener])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.monitor.closing = True
+        self.before_shutdown()
         await super().shutdown(sockets)
 
 

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import sys
+from typing import Annotated, Any
 
 import typer
 
 from rankwatch import __version__
 from rankwatch_server.cli import demo, serve
+from rankwatch_server.cli.errors import ERROR_EXIT_CODE, complain
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+#: Click's, or that of the copy of Click inside Typer, which does not export it.
+_UsageError: Any = typer.BadParameter.__base__
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)
 app.command()(demo.demo)
 
@@ -33,4 +38,8 @@ def _rankwatch(
 
 
 def main() -> None:
-    app(prog_name="rankwatch")
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="rankwatch", standalone_mode=False))
+    except _UsageError as error:
+        complain(error.format_message())
+        sys.exit(ERROR_EXIT_CODE)

@@ -43,7 +43,8 @@ def demo(
         server = make_server(host=host, port=port, db=db or f"{folder}/demo.db")
         typer.echo(f"{chosen.description}\n\n    Dashboard: {server.url}/?job={chosen.job}\n")
         typer.echo("The job's own output follows. Press Ctrl-C to stop.\n")
-        with DemoJob(chosen, server.url, folder):
+        with DemoJob(chosen, server.url, folder) as job:
+            server.before_shutdown = job.kill
             server.serve_forever()
 
 

@@ -9,6 +9,10 @@ import typer
 ERROR_EXIT_CODE = 2
 
 
-def fail(message: object) -> NoReturn:
+def complain(message: object) -> None:
     typer.echo(f"rankwatch: {message}", err=True)
+
+
+def fail(message: object) -> NoReturn:
+    complain(message)
     raise typer.Exit(ERROR_EXIT_CODE)

@@ -17,7 +17,7 @@ class DemoJob:
         self._scenario, self._url, self._folder = scenario, url, folder
         self._ranks: list[subprocess.Popen[bytes]] = []
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> DemoJob:
         # uvicorn raises the signal again once it has stopped, and clean-up must still run.
         for name in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(name, signal.default_int_handler)
@@ -43,14 +43,18 @@ class DemoJob:
                 start_new_session=True,
             )
             self._ranks.append(process)
+        return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> bool:
+    def kill(self) -> None:
         for process in self._ranks:
             process.send_signal(signal.SIGSTOP)  # or each would report the death of the one before
         for process in self._ranks:
             process.kill()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> bool:
+        self.kill()
         for process in self._ranks:
             process.communicate()
         return isinstance(error, KeyboardInterrupt)

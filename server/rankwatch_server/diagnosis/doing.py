@@ -11,8 +11,8 @@ IDLING: dict[Doing, str] = {
     "working": "running",
     "communicating": "blocked in a distributed call",
     "backward": "stuck in the backward pass",
-    "device": "waiting for its device",
-    "loader": "waiting on its data loader",
+    "device": "waiting for the device",
+    "loader": "waiting on the data loader",
     "lock": "blocked on a lock or queue",
     "thread": "waiting for a thread",
     "child": "waiting for a child process",
@@ -48,7 +48,7 @@ def describe(situation: Situation, rank: int) -> str:
     if state == "waiting":
         wait = situation.graph.waits_of[rank][0]
         whom = f" for {words.ranks(wait.missing)}" if wait.missing else ""
-        return f"waiting in {situation.inside(wait)}{whom}"
+        return f"waiting in {situation.inside(wait, rank)}{whom}"
     if state == "running":
         return f"running, in {report.phase.name}" if report.phase else "running"
     return busy(facts) if state == "busy" else idling(facts)

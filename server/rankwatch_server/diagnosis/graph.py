@@ -7,7 +7,7 @@ each edge rests on counters, and none of its ranks could have moved before anoth
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -22,6 +22,7 @@ _IN_COMMUNICATION = ("communicating", "backward", "device")
 class Wait:
     """One operation that some ranks are blocked in."""
 
+    #: As most of the waiting ranks issued it.
     op: Op
     group: Group | None
     #: Each waiting rank's own record of it. These differ when the ranks disagree.
@@ -109,6 +110,8 @@ class Graph:
                 wait.failed = wait.failed or facts.lost_a_peer
                 self.waits_of.setdefault(rank, []).append(wait)
         for wait in waits.values():
+            names = Counter(op.name for op in wait.waiters.values())
+            wait.op = max(wait.waiters.values(), key=lambda op: names[op.name])
             self._find_missing(wait)
         return sorted(waits.values(), key=lambda wait: wait.since)
 

@@ -60,6 +60,7 @@ class Lateness:
         self.blocks: deque[Block] = deque(maxlen=KEPT_BLOCKS)
         #: Slots that each rank has kept others waiting for, long waits included.
         self.total: Counts = np.zeros(world_size, np.int64)
+        self.latest: Reading | None = None
         self._pulses: dict[int, deque[Pulse]] = defaultdict(lambda: deque(maxlen=8))
         self._slot: int | None = None
         self._length: Counts = np.zeros(world_size, np.int64)
@@ -97,7 +98,8 @@ class Lateness:
         late, waiting, issued = table.compare(_pipelines(snapshot))
         self.total += late.sum(axis=1)
         self.blocks.append(self._close_episodes(late, waiting, issued, step_s))
-        return Reading((stop - 0.5) * SLOT_S, table.steps, table.batches, table.collectives)
+        self.latest = Reading((stop - 0.5) * SLOT_S, table.steps, table.batches, table.collectives)
+        return self.latest
 
     def _close_episodes(self, late: Flags, waiting: Flags, issued: Counts, step_s: float) -> Block:
         """An episode is a rank's lateness for one collective."""

@@ -102,11 +102,12 @@ class Situation:
         phase = facts.report.phase
         return phase is not None and phase.expect_s is not None and phase.age_s <= phase.expect_s
 
-    def inside(self, wait: Wait) -> str:
-        """``all_reduce``, with the group unless it is the world."""
+    def inside(self, wait: Wait, rank: int | None = None) -> str:
+        """``all_reduce``, as that rank issued it, with the group unless it is the world."""
         group = words.group_label(wait.group, self.snapshot.world_size)
         named = group != "world" and wait.op.peer is None
-        return wait.op.name + (f" on {group}" if named else "")
+        op = wait.op if rank is None else wait.waiters[rank]
+        return op.name + (f" on {group}" if named else "")
 
     def they_wait(self, waits: list[Wait], culprits: list[int]) -> str:
         """``ranks 0-1 wait for it in all_reduce``"""

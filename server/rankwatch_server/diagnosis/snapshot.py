@@ -132,6 +132,9 @@ class RankFacts:
         group = self.groups.get(lane)
         return group is not None and group.background
 
+    def has_destroyed(self, group: str) -> bool:
+        return group in self.groups and self.groups[group].destroyed
+
     def current_pass(self) -> Pass | None:
         """The newest open pass, else the newest."""
         newest = None

@@ -31,7 +31,7 @@ def row(situation: Situation, rank: int, culprits: Collection[int]) -> models.Ra
         state=situation.state(rank),
         status=words.sentence(doing.describe(situation, rank)).rstrip("."),
         culprit=rank in culprits,
-        **({} if facts is None else _figures(facts)),
+        **({} if facts is None else _figures(facts) | _at_one_instant(situation, facts)),
     )
 
 
@@ -92,6 +92,20 @@ def _figures(facts: RankFacts) -> dict[str, Any]:
         "location": basics.location(ended.site if ended else report.activity.where),
         "heard_at": basics.moment(facts.at),
     }
+
+
+def _at_one_instant(situation: Situation, facts: RankFacts) -> dict[str, int]:
+    """Running ranks report at different times, which would look like lag between them."""
+    reading = situation.lateness.latest if situation.lateness else None
+    if reading is None or situation.state(facts.rank) != "running" or reading.steps[facts.rank] < 0:
+        return {}
+    figures = {
+        name: int(getattr(reading, name)[facts.rank])
+        for name in ("steps", "batches", "collectives")
+    }
+    if walk := facts.current_pass():
+        figures["position"] = max(0, walk.position - facts.report.batches + figures["batches"])
+    return figures
 
 
 def _time_split(situation: Situation, facts: RankFacts) -> models.TimeSplit | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from rankwatch_server.diagnosis.situation import Situation
 #: Members that have not come yet may break a tie, so the verdict waits for them this long.
 LATECOMERS_S = 3.0
 
-_EQUAL_SIZES = ("all_reduce", "broadcast", "reduce", "reduce_scatter", "gather", "scatter")
+_EQUAL_SIZES = ("all_reduce", "broadcast", "reduce", "gather", "scatter")
 
 
 def _name(op: Op) -> str:
@@ -26,9 +27,18 @@ def _name(op: Op) -> str:
 
 
 def _elements(op: Op) -> int | None:
-    """NCCL can gather tensors of unequal sizes; gloo cannot."""
-    equal = op.name in _EQUAL_SIZES or (op.name == "all_gather" and not op.on_device)
+    """NCCL can gather tensors of unequal sizes. Our notes lack a reduce_scatter's input."""
+    equal = (
+        op.name in _EQUAL_SIZES
+        or (op.name == "all_gather" and not op.on_device)
+        or (op.name == "reduce_scatter" and op.channel != op.group)
+    )
     return sum(math.prod(shape) for shape in op.shapes) if equal and op.shapes else None
+
+
+def _bits(op: Op) -> int:
+    width = re.search(r"\d+", op.dtype or "")
+    return (_elements(op) or 0) * (int(width[0][:3]) if width else 8)
 
 
 #: What must be equal on all members, where it is known; and the cure when it is not.
@@ -62,10 +72,21 @@ class Side:
     ranks: list[int]
     #: The first of these ranks' own record.
     op: Op
+    #: Ranks that left no record, but that the way they died puts on this side.
+    presumed: int = 0
+
+    @property
+    def weight(self) -> int:
+        return len(self.ranks) + self.presumed
 
 
 def find(situation: Situation) -> Finding | None:
-    return _disagreement(situation) or _cycle(situation) or _unanswered(situation)
+    return (
+        _disagreement(situation)
+        or _rival_groups(situation)
+        or _cycle(situation)
+        or _unanswered(situation)
+    )
 
 
 def _disagreement(situation: Situation) -> Finding | None:
@@ -80,6 +101,8 @@ def _disagreement(situation: Situation) -> Finding | None:
         for op in situation.ranks[ranks[0]].operations():
             if op.name not in ("send", "recv"):
                 records[op.channel, op.number][ranks[0]] = Side(ranks, op)
+            if op.index is not None:  # so that it meets the first call of a rank that was aborted
+                records[op.group, op.index].setdefault(ranks[0], Side(ranks, op))
     # The recorder's channels come first: they show the earliest difference, ours only a first call.
     for _, found in sorted(records.items(), key=lambda item: ("/" not in item[0][0], item[0][1])):
         for aspect, (value, _) in _ASPECTS.items() if len(found) > 1 else ():
@@ -120,6 +143,9 @@ def _judge_disagreement(situation: Situation, sides: list[Side], aspect: str) ->
     note = None
     if aborted and aspect in ("size", "dtype"):
         note = f"{words.ranks(aborted)} died of it: gloo aborts a rank that is sent too much"
+        smallest = min(sides, key=lambda side: _bits(side.op))
+        if len({_bits(side.op) for side in sides}) == 2 and len(smallest.ranks) * 2 >= len(known):
+            smallest.presumed = len(aborted)
     elif not situation.graph.waits and aspect in ("dtype", "reduction"):
         note = "this does not hang the job, but the results are wrong"
     name = sides[0].op.name
@@ -129,6 +155,26 @@ def _judge_disagreement(situation: Situation, sides: list[Side], aspect: str) ->
         else f"ranks disagree on the {aspect} in {name}"
     )
     return _finding(situation, sides, heading, aspect, _ASPECTS[aspect][1], note)
+
+
+def _rival_groups(situation: Situation) -> Finding | None:
+    """A group cannot form, since one of its members gave the same call other ranks."""
+    for wait in situation.graph.waits:
+        if wait.op.name != "new_group" or wait.group is None or not situation.is_blocked(wait):
+            continue
+        name, sides = wait.group.name, dict[str, Side]()
+        for rank, facts in situation.ranks.items():
+            for group in facts.groups.values():
+                if group.name == name and not group.destroyed:
+                    op = wait.waiters.get(rank) or Op(group.id, "", 1, "new_group")
+                    sides.setdefault(group.id, Side([], op)).ranks.append(rank)
+        others = {
+            rank for key, side in sides.items() if key != wait.group.id for rank in side.ranks
+        }
+        if others.intersection(wait.missing):
+            heading, cure = "ranks create groups differently", _CYCLE_CURES["creation"]
+            return _finding(situation, list(sides.values()), heading, "creation", cure, None)
+    return None
 
 
 def _cycle(situation: Situation) -> Finding | None:
@@ -170,7 +216,12 @@ def _merge_across_groups(sides: list[Side]) -> list[Side]:
 def _unanswered(situation: Situation) -> Finding | None:
     """Most ranks ran to their end, and the rest issued one collective more."""
     for wait in situation.graph.waits:
-        done = [rank for rank in wait.missing if situation.state(rank) == "finished"]
+        done = [
+            rank
+            for rank in wait.missing
+            if situation.state(rank) == "finished"
+            or situation.ranks[rank].has_destroyed(wait.op.group)
+        ]
         rank, op = next(iter(wait.waiters.items()))
         if len(done) < len(wait.missing) or len(done) <= len(wait.waiters):
             continue
@@ -209,8 +260,8 @@ def _finding(
     shown: list[Side] | None = None,
 ) -> Finding:
     everyone = sorted({rank for side in sides for rank in side.ranks})
-    largest = max(sides, key=lambda side: len(side.ranks))
-    majority = sum(len(side.ranks) == len(largest.ranks) for side in sides) == 1
+    largest = max(sides, key=lambda side: side.weight)
+    majority = sum(side.weight == largest.weight for side in sides) == 1
     culprits = sorted(set(everyone).difference(largest.ranks)) if majority else everyone
     culprits = culprits or everyone
     divergence = situation.memory.divergence

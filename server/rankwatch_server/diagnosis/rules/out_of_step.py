@@ -13,7 +13,7 @@ from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.situation import Situation
 
 #: Ranks must have agreed for this many beats, or their ratio was never constant.
-AGREED_BEATS = 5
+AGREED_BEATS = 4
 #: And must go on for this many more: one that blocks straight away is another rule's.
 DIFFERING_BEATS = 2
 MAX_KINDS_OF_BEAT = 5
@@ -75,7 +75,11 @@ def _divergence(cohort: Cohort) -> Finding | None:
     batch = bisect.bisect_left(
         range(common + 1), True, key=lambda each: bool(_differ(walks, lane, each, every))
     )
-    if batch <= AGREED_BEATS * every or _differ(walks, lane, batch - 1, every) is not False:
+    # Batches that are replayed after a resume agree too, but communicate nothing.
+    habit = [
+        issued_by(walks[0], lane, batch - 1 - back * every) for back in range(AGREED_BEATS + 1)
+    ]
+    if len(set(habit)) < len(habit) or _differ(walks, lane, batch - 1, every) is not False:
         return None
 
     issued: dict[int, list[Member]] = defaultdict(list)

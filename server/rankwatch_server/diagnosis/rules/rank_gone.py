@@ -13,6 +13,11 @@ LAUNCHER_S = 5.0
 #: A socket can close this long after its process's peers have noticed the death.
 CLOSING_S = 1.0
 
+_STOP_TOGETHER = (
+    "Make the decision to stop on all ranks together: `all_reduce` or `broadcast` a flag, then "
+    "leave the loop everywhere."
+)
+
 
 def find_exception(situation: Situation) -> Finding | None:
     raised = [
@@ -100,15 +105,57 @@ def is_cancelled(situation: Situation) -> bool:
 
 
 def find_departure(situation: Situation) -> Finding | None:
-    if not situation.departed or is_cancelled(situation):
+    if is_cancelled(situation):
         return None
+    return _exited(situation) or _left_the_group(situation)
+
+
+def _left_the_group(situation: Situation) -> Finding | None:
+    graph = situation.graph
+    culprits = [
+        rank
+        for rank in graph.roots
+        if any(
+            situation.ranks[rank].has_destroyed(wait.op.group) and situation.is_blocked(wait)
+            for wait in graph.holding[rank]
+        )
+    ]
+    if not culprits:
+        return None
+    first, waits = situation.ranks[culprits[0]], graph.behind(culprits)
+    if situation.now - waits[0].since < situation.thresholds.survivors_s:
+        return None
+    return Finding(
+        kind="rank_gone",
+        severity="critical",
+        culprits=culprits,
+        waiting=waiters_of(waits, but=culprits),
+        summary=words.sentence(
+            f"{words.ranks(culprits)} left early; {situation.they_wait(waits, culprits)}"
+        ),
+        why=words.sentence(
+            f"rank {first.rank} called destroy_process_group{_when(first)}, while its peers had "
+            f"more to do. It is now {doing.describe(situation, first.rank)}"
+        ),
+        next=_STOP_TOGETHER,
+        location=first.report.activity.where,
+        timeout_at=first_timeout(waits),
+    )
+
+
+def _exited(situation: Situation) -> Finding | None:
     victims = [facts for facts in situation.ranks.values() if facts.lost_a_peer]
     noticed_at = min((facts.error_at or facts.at for facts in victims), default=float("inf"))
+    # A rank that its peers timed out on was alive until then, whatever became of it afterwards.
+    timed_out = any(
+        wait.failed and wait.timeout_s and wait.age_s > 0.9 * wait.timeout_s
+        for wait in situation.graph.waits
+    )
     leavers = [
         facts
         for facts in situation.departed
         if not facts.lost_a_peer
-        and _left_at(facts) < noticed_at + CLOSING_S
+        and (_left_at(facts) if timed_out else facts.at - CLOSING_S) < noticed_at
         and (situation.state(facts.rank) != "finished" or _held_up(situation, facts))
     ]
     if not leavers:
@@ -120,28 +167,20 @@ def find_departure(situation: Situation) -> Finding | None:
     numbers = sorted(facts.rank for facts in culprits)
     waits = [wait for wait in situation.graph.behind(numbers) if situation.is_blocked(wait)]
     if first.report.ending is None and not waits:
-        waits = [w for w in situation.graph.waits if w.failed and _after(w, first)]
+        waits = [w for w in situation.graph.waits if w.failed]
     followed = [
         facts
         for facts in situation.who_is("lost")
         if facts.rank not in numbers and _left_at(facts) - _left_at(first) < LAUNCHER_S
     ]
     lone = len(culprits) == 1 or first.report.ending is not None
-    if not waits and not any(_after_rank(v, first) for v in victims) and not (lone and followed):
+    if not waits and not victims and not (lone and followed):
         return None
     return _departure(situation, first, numbers, waits)
 
 
 def _left_at(facts: RankFacts) -> float:
     return facts.left_at or facts.at
-
-
-def _after(wait: Wait, first: RankFacts) -> bool:
-    return wait.confirmed_at > _left_at(first) - CLOSING_S
-
-
-def _after_rank(victim: RankFacts, first: RankFacts) -> bool:
-    return victim.at > _left_at(first) - CLOSING_S
 
 
 def _held_up(situation: Situation, facts: RankFacts) -> bool:
@@ -172,7 +211,7 @@ def _departure(
         location = first.report.activity.where
         why = (
             f"rank {rank} (pid {first.pid} on {first.host}) vanished{_when(first)}, before any "
-            "other and without an exception or a goodbye, as after a signal or a crash in native code"
+            "other and without an exception, as after a signal or a crash in native code"
         )
         cure = (
             f"Check `dmesg` on {first.host} for the out-of-memory killer, and rank {rank}'s log "
@@ -180,9 +219,7 @@ def _departure(
         )
     elif error is not None:
         what, location = words.ranks(culprits, "was", "were") + " interrupted", error.site
-        why = (
-            f"rank {rank} alone got a SIGINT{words.at(location)}{_when(first)}"
-        )
+        why = f"rank {rank} alone got a SIGINT{words.at(location)}{_when(first)}"
         cure = "Find what sent the signal. To stop a job, signal its launcher or all of its ranks."
     else:
         how = f"with code {ending.code}" if ending.code else "early"
@@ -191,13 +228,12 @@ def _departure(
         way = (
             f"called exit({ending.code}){words.at(location)}"
             if location or ending.code
-            else "reached the end of its script"
+            else "ended without an error"
         )
         why = f"rank {rank} {way}{_when(first)}, while its peers had more to do"
-        cure = (
-            "Make the decision to stop on all ranks together: `all_reduce` or `broadcast` a flag, "
-            "then leave the loop everywhere."
-        )
+        cure = _STOP_TOGETHER
+        if ending.code:
+            cure = f"Read rank {rank}'s log for why it gave up. {cure}"
     aftermath = _aftermath(situation, waits, culprits)
     return Finding(
         kind="rank_gone",

@@ -124,18 +124,15 @@ def _chain(situation: Situation, waits: list[Wait]) -> str | None:
 
 
 def _everyone_idle(situation: Situation) -> Finding | None:
-    """Outside its loop a job may rightly wait for a service, so there it gets longer."""
+    """Until a loop has shown its pace, a job may rightly be waiting for a service."""
     live = situation.live
     if len(live) < situation.snapshot.world_size:
         return None
     if any(situation.state(f.rank) != "idle" or situation.is_expected(f) for f in live):
         return None
     idle_s = min(facts.report.activity.idle_s for facts in live)
-    in_loop = all(
-        (walk := f.current_pass())
-        and walk.state == "open"
-        and (walk.finished or f.report.activity.doing == "loader")
-        for f in live
+    in_loop = situation.step_s > 0 and all(
+        (walk := f.current_pass()) and walk.state == "open" for f in live
     )
     critical_s = max(situation.thresholds.critical_s, 2 * situation.stall_s())
     unwakeable = all(f.report.activity.doing in ("lock", "debugger", "input") for f in live)

@@ -111,6 +111,7 @@ def _forecast(
     left_s = (length - short.walk.position) / rate if rate else None
     soon = f" in about {words.duration(left_s)}" if left_s and left_s >= 1 else ""
     others = sorted(set(members).difference(culprits))
+    longest = [rank for rank in others if members[rank].walk.length == long.walk.length]
     same = short.walk.length == long.walk.length
     pace = "They draw more batches for each collective than the others do" if same else None
     return Finding(
@@ -122,7 +123,7 @@ def _forecast(
             + (
                 ", ahead of the others"
                 if same
-                else f"; rank {long.facts.rank} has {words.count(long.walk.length or 0)}"
+                else f"; {words.ranks(longest, 'has', 'have')} {words.count(long.walk.length or 0)}"
             )
         ),
         why=words.sentences(

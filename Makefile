@@ -1,0 +1,45 @@
+# Each target does its own set-up, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
+
+.PHONY: demo test lint chromium
+
+demo: .venv/ready-for-demo
+	@exec $(BIN)/rankwatch demo $(SCENARIO)
+
+test: chromium .venv/ready-for-tests
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: .venv/ready-for-tests node_modules/.package-lock.json
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	npm run check
+
+chromium:
+	@if [ -n "$$RANKWATCH_CHROMIUM" ] || command -v chromium >/dev/null; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -q && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends chromium; \
+	else \
+		echo "The browser tests need Chromium. Install it (sudo apt-get install chromium)," \
+			"or set RANKWATCH_CHROMIUM to the path of Chromium or Chrome." >&2; \
+		exit 1; \
+	fi
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/ready-for-demo: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check -e . $(TORCH)
+	@touch $@
+
+.venv/ready-for-tests: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check -e '.[dev]'
+	@touch $@ .venv/ready-for-demo
+
+node_modules/.package-lock.json: package-lock.json
+	@command -v npm >/dev/null || { echo "The dashboard's checks need Node.js and npm." >&2; exit 1; }
+	npm ci --no-audit --no-fund
