@@ -11,8 +11,7 @@ from typing import Generic, TypeVar
 from rankwatch import calls
 from rankwatch.encoding import clip
 from rankwatch.facts import Lane, facts
-from rankwatch.passes import PassRecord, number_loader
-from rankwatch.probes import stacks
+from rankwatch.passes import PassRecord, begin_pass
 from rankwatch.protocol import Group, Pass
 
 T = TypeVar("T")
@@ -83,10 +82,9 @@ class _Tracked(Generic[T]):
             followed.about.name = name
             followed.about.length = length
             return iterator
-        loader, epoch = number_loader(self._iterable)
-        dataset = type(self._iterable).__name__
-        site = stacks.locate(stacks.caller())
-        return _Draws(iterator, Pass(0, loader, epoch, name, dataset, length=length, site=site))
+        about = begin_pass(self._iterable, type(self._iterable).__name__)
+        about.name, about.length = name, length
+        return _Draws(iterator, about)
 
 
 class _Draws(Generic[T]):

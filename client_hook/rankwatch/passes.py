@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -12,11 +13,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from rankwatch.encoding import clip
 from rankwatch.facts import KEPT_PASSES, facts
 from rankwatch.probes import stacks
 from rankwatch.protocol import Pass, Rhythm
 
 KEPT_BEATS = 24
+MAX_LOOPS = 256
 
 #: Matched against the line that draws a batch, with the line before and the line after it.
 _BOUNDED = re.compile(
@@ -29,21 +32,36 @@ _Beat = tuple[int, int, int]
 _pass_numbers = itertools.count()
 _loader_numbers = itertools.count()
 _seen: dict[int, tuple[weakref.ref[Any], int, int]] = {}
+_latest_in_loop: dict[tuple[stacks.Line | None, str], tuple[int, int]] = {}
 
 
-def number_loader(loader: object) -> tuple[int, int]:
-    """Give a loader's number and the epoch that it now begins, without touching or keeping it."""
-    key = id(loader)
+def begin_pass(loader: object, dataset: str) -> Pass:
+    """Number a loader and the epoch that it now begins, without touching or keeping it."""
+    key, site = id(loader), stacks.caller()
     if key in _seen:
         alive, number, epoch = _seen[key]
-        _seen[key] = alive, number, epoch + 1
-        return number, epoch + 1
-    number = next(_loader_numbers)
-    try:
-        _seen[key] = weakref.ref(loader, lambda _, forget=_seen.pop: forget(key, None)), number, 0  # type: ignore[misc]
-    except TypeError:
-        return number, 0  # a list or a range: each pass over it counts as a new loader
-    return number, 0
+        epoch += 1
+        _seen[key] = alive, number, epoch
+    else:
+        number, epoch = _succeed(_latest_in_loop.get((site, dataset)))
+        with contextlib.suppress(TypeError):  # a list or a range
+            alive = weakref.ref(loader, lambda _, forget=_seen.pop: forget(key, None))  # type: ignore[misc]
+            _seen[key] = alive, number, epoch
+    if len(_latest_in_loop) >= MAX_LOOPS:
+        _latest_in_loop.clear()
+    _latest_in_loop[site, dataset] = number, epoch
+    return Pass(0, number, epoch, dataset=clip(dataset), site=stacks.locate(site))
+
+
+def _succeed(earlier: tuple[int, int] | None) -> tuple[int, int]:
+    """A loader that is made anew for each epoch carries on from the one that it replaces."""
+    if earlier is not None:
+        number, epoch = earlier
+        kept = any(each[1] == number for each in _seen.copy().values())
+        passes = [each for each in tuple(facts.passes) if each.about.loader == number]
+        if passes and not kept and not passes[-1].is_open():
+            return number, epoch + 1
+    return next(_loader_numbers), 0
 
 
 class PassRecord:

@@ -13,5 +13,6 @@ CASE = {
 rankwatch.watch()
 rank = join_group()
 mark()
-group = dist.new_group([0, 1, 2, 3] if rank == 3 else [0, 1, 2])  # @line
+group = dist.new_group([0, 1, 2, 3] if rank == 3 else [0, 1, 2])
+dist.all_reduce(torch.ones(1), group=group)  # rank 3 blocks here or above, as gloo's ports fall
 work_for(20)

@@ -14,8 +14,7 @@ def report(**fields):
 
 def refusal(socket):
     with pytest.raises(ConnectionClosed) as closed:
-        while True:
-            receive(socket)
+        list(iter(lambda: receive(socket), None))
     return closed.value.rcvd.code, closed.value.rcvd.reason
 
 

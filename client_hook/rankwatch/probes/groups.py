@@ -44,6 +44,7 @@ class GroupLane(Lane):
         self.born_ns = born_ns
         self.alive: Callable[[], Any] = lambda: None
         self.counted = False
+        self._was_listed = False
         #: gloo numbers sends and receives too, and ranks rightly differ in those.
         self.transfers = 0
         self.transferring = 0
@@ -57,8 +58,10 @@ class GroupLane(Lane):
         _lanes[key] = self
 
     def is_destroyed(self) -> bool:
-        """torch lists a group a moment after making it, so only one that was used counts."""
-        return self.count > 0 and self.alive() not in _c10d._world.pg_map
+        """torch lists a group a moment after making it."""
+        listed = self.alive() in _c10d._world.pg_map
+        self._was_listed = self._was_listed or listed or self.count > 0
+        return self._was_listed and not listed
 
     def read(self) -> int:
         process_group = self.alive()

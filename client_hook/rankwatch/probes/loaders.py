@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from rankwatch.encoding import clip
 from rankwatch.facts import facts
-from rankwatch.passes import PassRecord, number_loader
+from rankwatch.passes import PassRecord, begin_pass
 from rankwatch.patching import Function, patch
-from rankwatch.probes import stacks, workers
-from rankwatch.protocol import Pass
+from rankwatch.probes import workers
 
 
 def attach(torch: Any) -> None:
@@ -44,20 +42,11 @@ def _follow(loader: Any, iterator: Any, stream: type) -> None:
     earlier = getattr(iterator, "_rankwatch_pass", None)
     if earlier is not None:
         earlier.abandoned = True  # persistent workers: the same iterator serves every epoch
-    number, epoch = number_loader(loader)
+    about = begin_pass(loader, type(loader.dataset).__name__)
+    about.batch_size, about.workers = loader.batch_size, int(loader.num_workers)
     # len() of a stream's loader changes its state and makes it warn later.
-    sized = not isinstance(loader.dataset, stream)
-    about = Pass(
-        number=0,
-        loader=number,
-        epoch=epoch,
-        dataset=clip(type(loader.dataset).__name__),
-        size=_length(loader.dataset) if sized else None,
-        length=_length(loader._index_sampler) if sized else None,
-        batch_size=loader.batch_size,
-        workers=int(loader.num_workers),
-        site=stacks.locate(stacks.caller()),
-    )
+    if not isinstance(loader.dataset, stream):
+        about.size, about.length = _length(loader.dataset), _length(loader._index_sampler)
     iterator._rankwatch_pass = PassRecord(about, iterator)
 
 

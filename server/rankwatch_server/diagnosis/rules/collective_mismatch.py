@@ -158,22 +158,24 @@ def _judge_disagreement(situation: Situation, sides: list[Side], aspect: str) ->
 
 
 def _rival_groups(situation: Situation) -> Finding | None:
-    """A group cannot form, since one of its members gave the same call other ranks."""
+    """A member will never come, since it gave the call that made the group other ranks."""
     for wait in situation.graph.waits:
-        if wait.op.name != "new_group" or wait.group is None or not situation.is_blocked(wait):
+        wanted = wait.group
+        if wanted is None or not situation.is_blocked(wait):
             continue
-        name, sides = wait.group.name, dict[str, Side]()
-        for rank, facts in situation.ranks.items():
-            for group in facts.groups.values():
-                if group.name == name and not group.destroyed:
-                    op = wait.waiters.get(rank) or Op(group.id, "", 1, "new_group")
-                    sides.setdefault(group.id, Side([], op)).ranks.append(rank)
-        others = {
-            rank for key, side in sides.items() if key != wait.group.id for rank in side.ranks
-        }
-        if others.intersection(wait.missing):
+        sides: dict[str, Side] = {}
+        for rank in wait.missing:
+            groups = situation.ranks[rank].groups
+            for group in groups.values() if wanted.id not in groups else ():
+                rival = group.name == wanted.name and group.members != wanted.members
+                if rival and not group.destroyed:
+                    made = Op(group.id, "", 1, "new_group")
+                    sides.setdefault(group.id, Side([], made)).ranks.append(rank)
+        if sides:
+            made = wait.op if wait.op.name == "new_group" else Op(wanted.id, "", 1, "new_group")
+            waiting = Side(sorted(wait.waiters), made)
             heading, cure = "ranks create groups differently", _CYCLE_CURES["creation"]
-            return _finding(situation, list(sides.values()), heading, "creation", cure, None)
+            return _finding(situation, [waiting, *sides.values()], heading, "creation", cure, None)
     return None
 
 
@@ -288,7 +290,8 @@ def _finding(
             None if majority else "no side has a majority, so any of them may be the wrong one",
         ),
         next=cure,
-        location=line_of(situation.ranks[odd.ranks[0]], odd.op),
+        location=line_of(situation.ranks[odd.ranks[0]], odd.op)
+        or situation.ranks[odd.ranks[0]].report.activity.where,
         timeout_at=first_timeout(situation.graph.waits),
         details={"aspect": aspect, "sides": [words.rank_set(side.ranks) for side in shown[:16]]},
     )
@@ -305,7 +308,8 @@ def _brief(situation: Situation, side: Side, aspect: str) -> str:
     if aspect in values:
         return f"{words.ranks(side.ranks, 'has', 'have')} {values[aspect]}"
     group = _on_group(situation, side) if aspect in ("order", "creation") else ""
-    return f"{words.ranks(side.ranks, 'is', 'are')} in {words.operation(op)}{group}"
+    verbs = ("called",) if op.state == "done" else ("is in", "are in")
+    return f"{words.ranks(side.ranks, *verbs)} {words.operation(op)}{group}"
 
 
 def _describe(situation: Situation, side: Side, aspect: str) -> str:

@@ -64,7 +64,8 @@ def _is_fatal(situation: Situation, facts: RankFacts) -> bool:
         return error is not None and error.fatal
     if facts.report.ending is not None:
         return True
-    if facts.report.quiet_s < situation.thresholds.blocked_s:
+    blocked = any(map(situation.is_blocked, graph.waits_of.get(facts.rank, ())))
+    if not blocked and facts.report.quiet_s < situation.thresholds.blocked_s:
         return False
     if error.fatal:
         return True

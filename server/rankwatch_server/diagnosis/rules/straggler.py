@@ -54,6 +54,9 @@ def find(situation: Situation) -> Finding | None:
     if len(moving) > len(steady) and not (steady and _dominate(blocks, steady)):
         culprits = sorted({*moving, *(before.culprits if before else ())})
         return _finding(situation, culprits, blocks, moving=True)
+    forecast = situation.previous("uneven_loaders")
+    if forecast is not None and forecast.details["unequal_pace"]:
+        steady = sorted(set(steady).difference(forecast.culprits))  # late for the same reason
     return _finding(situation, steady, blocks, moving=False) if steady else None
 
 

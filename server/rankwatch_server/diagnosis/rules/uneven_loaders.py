@@ -140,6 +140,7 @@ def _forecast(
             "loop": loop_of(short.walk),
             "lane": cohort.lane,
             "failing_batch": length + 1,
+            "unequal_pace": same,
             "short_rank": short.facts.rank,
             "short_pass": short.walk.number,
             "long_rank": long.facts.rank,
