@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sized
 from typing import Generic, TypeVar
 
-from rankwatch import calls
+from rankwatch import calls, patching
 from rankwatch.encoding import clip
 from rankwatch.facts import Lane, facts
 from rankwatch.passes import PassRecord, begin_pass
@@ -22,7 +22,8 @@ _EVERYONE = Group(id="manual", name="world", members=[])
 
 def step() -> None:
     """Count one optimizer step. Steps of torch's optimizers are counted without this."""
-    facts.steps += 1
+    if not patching.is_traced():
+        facts.steps += 1
 
 
 def track(iterable: Iterable[T], name: str | None = None, length: int | None = None) -> Iterable[T]:

@@ -13,14 +13,27 @@ from typing import Any
 
 Function = Callable[..., Any]
 
+#: True only while ``torch.compile`` inlines a call, which it tries even for code that is hidden
+#: from it. A counter touched then would add a guard, a recompile or a graph break.
+is_traced: Callable[[], bool] = bool
+
 
 def patch(owner: Any, name: str, make: Callable[[Function], Function]) -> None:
     """Replace an attribute with ``make(original)``. Raises if there is none to replace."""
-    original = getattr(owner, name)
+    setattr(owner, name, wrapped(getattr(owner, name), make))
+
+
+def wrapped(original: Function, make: Callable[[Function], Function]) -> Function:
     wrapper = functools.wraps(original)(make(original))
     # The host's own frames below the wrapper must be compiled as they would be without it.
     _skip_compilation(wrapper.__code__, below=False)  # type: ignore[attr-defined]
-    setattr(owner, name, wrapper)
+    return wrapper
+
+
+def recognise_compiler(torch: Any) -> None:
+    global is_traced
+    newer = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", None)
+    is_traced = newer or getattr(torch._utils, "is_compiling", bool)
 
 
 def hide_from_compiler(*holders: Any) -> None:
@@ -28,7 +41,8 @@ def hide_from_compiler(*holders: Any) -> None:
     for holder in holders:
         for value in vars(holder).values():
             if isinstance(value, types.FunctionType) and value.__module__.startswith("rankwatch"):
-                _skip_compilation(value.__code__, below=True)
+                # Past any decorator, whose code the host's functions share.
+                _skip_compilation(getattr(value, "__wrapped__", value).__code__, below=True)
 
 
 def _skip_compilation(code: types.CodeType, *, below: bool) -> None:

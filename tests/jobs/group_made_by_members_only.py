@@ -15,5 +15,5 @@ rank = join_group()
 if rank < 2:
     dist.new_group([0, 1])
 mark()
-everyone = dist.new_group([0, 1, 2])  # @line
-dist.barrier(everyone)
+everyone = dist.new_group([0, 1, 2])
+dist.barrier(everyone)  # rank 2 blocks here or above, as gloo's ports fall

@@ -24,11 +24,12 @@ def _attach_to_torch() -> None:
     import sys
 
     from rankwatch import calls, facts, passes
-    from rankwatch.patching import hide_from_compiler
+    from rankwatch.patching import hide_from_compiler, recognise_compiler
     from rankwatch.probes import collectives, groups, join, loaders, pauses, replicas, stacks, steps
 
     torch = sys.modules["torch"]
     facts.facts.versions["torch"] = str(getattr(torch, "__version__", "unknown"))
+    recognise_compiler(torch)
     hide_from_compiler(calls, calls.Call, facts.Facts, facts.Lane, passes, passes.PassRecord)
     hide_from_compiler(groups.GroupLane, pauses, stacks)
     for probe in (stacks, loaders, steps, groups, collectives, join, replicas):

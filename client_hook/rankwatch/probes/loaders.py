@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rankwatch import patching
 from rankwatch.facts import facts
 from rankwatch.passes import PassRecord, begin_pass
 from rankwatch.patching import Function, patch
@@ -18,7 +19,8 @@ def attach(torch: Any) -> None:
         def __iter__(loader: Any) -> Any:  # noqa: N807
             iterator = original(loader)
             try:
-                _follow(loader, iterator, stream)
+                if not patching.is_traced():
+                    _follow(loader, iterator, stream)
             except Exception as error:
                 facts.failed("loaders", error)
             return iterator
@@ -32,7 +34,7 @@ def attach(torch: Any) -> None:
 
 def _wrap_next(original: Function) -> Function:
     def __next__(iterator: Any) -> Any:  # noqa: N807
-        record = getattr(iterator, "_rankwatch_pass", None)
+        record = None if patching.is_traced() else getattr(iterator, "_rankwatch_pass", None)
         return original(iterator) if record is None else record.draw(original, iterator)
 
     return __next__

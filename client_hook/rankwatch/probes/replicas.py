@@ -7,6 +7,7 @@ import time
 import weakref
 from typing import Any, Literal
 
+from rankwatch import patching
 from rankwatch.encoding import clip
 from rankwatch.facts import facts
 from rankwatch.patching import Function, patch
@@ -25,7 +26,8 @@ class _Replica:
         self.name = clip(type(model.module).__name__)
         self.parameters = {id(each) for each in parameters}
         self.elements = sum(each.numel() for each in parameters)
-        self.alone = model.process_group.size() == 1
+        # With the Python reducer, the forward pass is compiled whole and cannot be counted.
+        self.exempt = model.process_group.size() == 1 or vars(model).get("_use_python_reducer")
         self.forwards = 0
         self.synced = True
         #: The job exchanges this model itself, as local SGD does.
@@ -69,7 +71,7 @@ class Stepper:
         self._replicas_seen = len(_replicas)
         own = {id(each) for group in optimizer.param_groups for each in group["params"]}
         for replica in tuple(_replicas.values()):
-            if not replica.alone and not own.isdisjoint(replica.parameters):
+            if not replica.exempt and not own.isdisjoint(replica.parameters):
                 self._replica = replica
 
 
@@ -80,7 +82,7 @@ def attach(torch: Any) -> None:
 
     def wrap_pre_forward(original: Function) -> Function:
         def _pre_forward(model: Any, *args: Any, **kwargs: Any) -> Any:
-            if torch.is_grad_enabled():
+            if not patching.is_traced() and torch.is_grad_enabled():
                 _forward(model)
             return original(model, *args, **kwargs)
 

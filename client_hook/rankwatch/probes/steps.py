@@ -1,4 +1,4 @@
-"""Optimizer steps, through torch's global hook."""
+"""Optimizer steps."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ import threading
 import weakref
 from typing import Any
 
+from rankwatch import patching
 from rankwatch.facts import facts
+from rankwatch.patching import Function
 from rankwatch.probes import replicas
 
 
 class _Count:
-    """One optimizer's steps. ZeRO and subclasses that call ``super().step()`` nest the hooks."""
+    """One optimizer's steps. ZeRO and subclasses that call ``super().step()`` nest the calls."""
 
     def __init__(self, optimizer: Any) -> None:
         key = id(optimizer)
@@ -26,12 +28,34 @@ _counts: dict[int, _Count] = {}
 
 
 def attach(torch: Any) -> None:
+    """``torch.compile`` inlines the global hooks, so they serve only when ``watch()`` came late."""
     module = sys.modules["torch.optim.optimizer"]
-    module.register_optimizer_step_pre_hook(_before_step)
-    module.register_optimizer_step_post_hook(_after_step)
+    add_hooks = module.Optimizer.profile_hook_step
+    module.Optimizer.profile_hook_step = staticmethod(
+        lambda step: patching.wrapped(add_hooks(step), _wrap_step)
+    )
+    if _is_in_use(module.Optimizer):
+        module.register_optimizer_step_pre_hook(_before_step)
+        module.register_optimizer_step_post_hook(_after_step)
 
 
-def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+def _is_in_use(kind: Any) -> bool:
+    return hasattr(kind.step, "hooked") or any(map(_is_in_use, kind.__subclasses__()))
+
+
+def _wrap_step(original: Function) -> Function:
+    def step(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        _before_step(optimizer)
+        loss = original(optimizer, *args, **kwargs)
+        _after_step(optimizer)
+        return loss
+
+    return step
+
+
+def _before_step(optimizer: Any, *_: object) -> None:
+    if patching.is_traced():
+        return
     try:
         count = _counts.get(id(optimizer))
         if count is None:
@@ -41,8 +65,10 @@ def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
         facts.failed("steps", error)
 
 
-def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+def _after_step(optimizer: Any, *_: object) -> None:
     """The job's step is that of its busiest optimizer, so that a GAN's two count once."""
+    if patching.is_traced():
+        return
     try:
         count = _counts.get(id(optimizer))
         if count is not None and count.entered:

@@ -10,10 +10,21 @@ from stage import note
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters, guard_failures
 
+
+class Plain(torch.optim.Optimizer):
+    """Unlike torch's own optimizers, it does not break the graph."""
+
+    @torch.no_grad()
+    def step(self):
+        for parameter in self.param_groups[0]["params"]:
+            parameter.sub_(0.1 * parameter.grad)
+
+
 dist.init_process_group("gloo")
 torch.manual_seed(0)
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+plain = Plain(model.parameters(), {})
 loader = torch.utils.data.DataLoader(torch.randn(6, 4), batch_size=2)
 
 
@@ -28,13 +39,18 @@ def step(inputs):
     optimizer.zero_grad()
 
 
+def update(inputs):
+    model.module(inputs).sum().backward()
+    plain.step()
+
+
 def epoch(_):
     for inputs in loader:
         step(inputs)
 
 
 outcomes = {}
-for function in (forward, step, epoch):
+for function in (forward, step, update, epoch):
     torch._dynamo.reset()
     counters.clear()
     guard_failures.clear()
