@@ -97,7 +97,8 @@ def _figures(facts: RankFacts) -> dict[str, Any]:
 def _at_one_instant(situation: Situation, facts: RankFacts) -> dict[str, int]:
     """Running ranks report at different times, which would look like lag between them."""
     reading = situation.lateness.latest if situation.lateness else None
-    if reading is None or situation.state(facts.rank) != "running" or reading.steps[facts.rank] < 0:
+    running = situation.state(facts.rank) == "running" and facts.report.ending is None
+    if reading is None or not running or reading.steps[facts.rank] < 0:
         return {}
     figures = {
         name: int(getattr(reading, name)[facts.rank])
