@@ -76,6 +76,7 @@ class Observer:
             pulse=self.sampler.take(),
             unsynced=guarded("replicas", replicas.unsynced),
             error=guarded("endings", lambda: endings.error(stuck=quiet, final=final)),
+            thread_error=endings.thread_error if quiet else None,
             ending=guarded("endings", endings.ending) if final else None,
             passes=self._changed_passes(),
         )

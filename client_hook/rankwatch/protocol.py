@@ -238,6 +238,8 @@ class Report:
     pulse: Pulse | None = None
     unsynced: Unsynced | None = None
     error: Error | None = None
+    #: The last exception that ended a helper thread, which the training thread may be waiting for.
+    thread_error: Error | None = None
     ending: Ending | None = None
     #: The last evidence sent, in this report or an earlier one, still describes the rank.
     evidence_holds: bool = False

@@ -11,6 +11,7 @@ import linecache
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any
@@ -33,6 +34,7 @@ _CONTROL_FLOW = (StopIteration, GeneratorExit, SystemExit, StopAsyncIteration)
 _Exit = tuple[Ending, "Error | None", tuple[int, int]]
 _exit: _Exit | None = None
 _escaped: Error | None = None
+thread_error: Error | None = None
 _survived: tuple[int, tuple[int, int]] | None = None
 
 
@@ -58,8 +60,19 @@ def install(before_hard_exit: Callable[[], None]) -> None:
 
         return _exit
 
+    patch(threading, "excepthook", _wrap_thread_hook)
     patch(sys, "exit", wrap_exit)
     patch(os, "_exit", wrap_hard_exit)
+
+
+def _wrap_thread_hook(original: Function) -> Function:
+    def excepthook(failure: Any) -> Any:
+        global thread_error
+        with contextlib.suppress(Exception):
+            thread_error = _describe(failure.exc_value, uncaught=True)
+        return original(failure)
+
+    return excepthook
 
 
 def watch_multiprocessing_exit() -> None:
@@ -68,7 +81,7 @@ def watch_multiprocessing_exit() -> None:
     def note() -> None:
         global _escaped
         with contextlib.suppress(Exception):
-            _escaped = _describe(sys.exc_info()[1])
+            _escaped = _describe(sys.exc_info()[1], uncaught=True)
 
     util = sys.modules.get("multiprocessing.util")
     if util is not None and sys.modules["multiprocessing.process"].parent_process():
@@ -76,8 +89,8 @@ def watch_multiprocessing_exit() -> None:
 
 
 def reset() -> None:
-    global _exit, _escaped
-    _exit = _escaped = None
+    global _exit, _escaped, thread_error
+    _exit = _escaped = thread_error = None
 
 
 def ending() -> Ending:
@@ -120,7 +133,7 @@ def _uncaught() -> Error | None:
         return None
     if _survived is None or _survived[0] != id(exception):
         _survived = id(exception), _progress()
-    return _describe(exception) if _survived[1] == _progress() else None
+    return _describe(exception, uncaught=True) if _survived[1] == _progress() else None
 
 
 def _being_handled() -> Error | None:
@@ -170,9 +183,10 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _describe(exception: BaseException | None) -> Error | None:
+def _describe(exception: BaseException | None, *, uncaught: bool = False) -> Error | None:
     """The failure that matters in a chain: an interrupt, or what came before a lost peer."""
     chain: list[BaseException] = []
+    chain += [exception] if uncaught and isinstance(exception, StopIteration) else []
     while exception is not None and len(chain) < 20:
         if not isinstance(exception, _CONTROL_FLOW):
             chain.append(exception)

@@ -143,8 +143,8 @@ def _finding(odd: list[Member], steady: list[Member], gap: int, details: dict[st
             f"in batch {batch} (index {words.count(details['batch'] - 1)}), "
             f"{words.ranks(culprits)} issued {operations} "
             f"{'fewer' if details['skipped'] else 'more'} than {words.ranks(others)}",
-            "each exchange since pairs different batches, and the job will hang when the "
-            "first rank leaves the loop",
+            "each exchange since pairs different batches, and if the loop runs to the end of "
+            "its data, the job will hang there",
         ),
         next=cure,
         location=walk.site,

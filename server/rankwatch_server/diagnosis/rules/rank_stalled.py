@@ -98,13 +98,14 @@ def _explain(situation: Situation, facts: RankFacts) -> tuple[str, str, Frame | 
     where = activity.where
     inside = f", in {where.function}" if where and not where.function.startswith("<") else ""
     worker = doing.worker_line(facts) if activity.doing == "loader" else None
-    overrun = None
+    died, overrun = facts.report.thread_error, None
     if phase is not None and phase.expect_s is not None:
         overrun = f"phase {phase.name} was expected to take {words.duration(phase.expect_s)}"
     why = words.sentences(
         f"rank {rank} has done no work for {words.duration(activity.idle_s)}"
         f"{words.at(where)}{inside}",
         worker and f"its {worker[0]} is stuck{words.at(worker[1])}, in {worker[1].function}",
+        died and f"one of its threads died of {doing.exception(died)}{words.at(died.site)}",
         overrun,
     )
     location = worker[1] if worker and worker[1].own else where
