@@ -14,11 +14,14 @@
  * @property {number} line
  * @property {string} function
  * @property {string} code
+ * @property {boolean} own
  */
 
 /**
  * @typedef {object} AlertBrief
  * @property {string} id
+ * @property {string} job
+ * @property {string} run
  * @property {string} kind
  * @property {"warning" | "critical"} severity
  * @property {"firing" | "resolved"} state
@@ -56,9 +59,73 @@
  */
 
 /**
- * @typedef {object} Picture
- * @property {Partial<Record<RankState, string>>} states
+ * @typedef {object} Operation
+ * @property {string} name
+ * @property {string} group
+ * @property {number} number
+ * @property {"done" | "pending" | "failed"} state
+ * @property {number} age_s
+ * @property {number[][]} shapes
+ * @property {string | null} dtype
+ * @property {number | null} peer
+ * @property {Location | null} location
  */
+
+/**
+ * @typedef {object} Wait
+ * @property {Operation} operation
+ * @property {string} members
+ * @property {string} entered
+ * @property {string} missing
+ * @property {string} unobserved
+ * @property {string} since
+ * @property {string | null} timeout_at
+ */
+
+/**
+ * @typedef {object} Loader
+ * @property {string} ranks
+ * @property {number} loader
+ * @property {string} name
+ * @property {string} dataset
+ * @property {number | null} size
+ * @property {number | null} length
+ * @property {number} epoch
+ * @property {number} position
+ * @property {"open" | "exhausted" | "abandoned"} state
+ * @property {boolean} evened
+ * @property {Location | null} location
+ * @property {Partial<Record<Metric, number>>} ceiling
+ * @property {string | null} ends_at
+ */
+
+/**
+ * @typedef {object} Stack
+ * @property {string} ranks
+ * @property {string} name
+ * @property {"training" | "thread" | "worker"} role
+ * @property {Location[]} frames
+ * @property {string} taken_at
+ */
+
+/**
+ * @typedef {object} Picture
+ * @property {string} at
+ * @property {Partial<Record<RankState, string>>} states
+ * @property {Loader[]} loaders
+ * @property {Wait[]} waits
+ */
+
+/** @typedef {{stacks: Stack[], summary: string, missing: string, omitted: number}} Stacks */
+/** @typedef {{ranks: string, operations: Operation[]}} RecentOperations */
+/** @typedef {Picture & {stacks: Stacks, recent: RecentOperations[]}} Evidence */
+/**
+ * @typedef {Omit<AlertBrief, "culprit_ranks" | "waiting_ranks">
+ *   & {culprits: number[], waiting: number[], evidence: Evidence}} Alert
+ */
+/** @typedef {{name: string, ranks: string}} Host */
+/** @typedef {{ranks: string, worst: number, shares: number[]}} LatenessRow */
+/** @typedef {{times: string[], rows: LatenessRow[]}} Lateness */
 
 /** @typedef {Run & {picture: Picture, alerts: AlertBrief[], gaps: string[]}} RunDetail */
 /** @typedef {{runs: Run[], next_offset: number | null}} Runs */
@@ -80,6 +147,23 @@
  * @property {Location | null} location
  */
 
+/**
+ * @typedef {object} RankExtras
+ * @property {number | null} pid
+ * @property {string | null} phase
+ * @property {string | null} heard_at
+ * @property {Loader[]} loaders
+ * @property {{data: number, compute: number, waiting: number} | null} time_split
+ * @property {Operation[]} pending
+ * @property {Operation[]} recent
+ * @property {Stack[]} stacks
+ * @property {Record<string, string>} versions
+ * @property {string[]} gaps
+ * @property {{type: string, message: string, location: Location | null} | null} error
+ * @property {number | null} exit_code
+ */
+
+/** @typedef {Rank & RankExtras} RankDetail */
 /** @typedef {{ranks: Rank[], total: number, next_offset: number | null}} Ranks */
 /** @typedef {(number | null)[]} Series */
 

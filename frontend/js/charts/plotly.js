@@ -42,5 +42,5 @@ export function toAxisTime(time) {
 /** @param {string} axisTime Such as "2026-01-31 12:00:05.25", with trailing zeros left out. */
 export function fromAxisTime(axisTime) {
   const [day, clock = "00"] = axisTime.split(/[ T]/);
-  return new Date(`${day}T${clock.includes(":") ? clock : `${clock}:00`}`).toISOString();
+  return new Date(`${day}T${clock.includes(":") ? clock : `${clock}:00`}`).getTime();
 }

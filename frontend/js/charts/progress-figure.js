@@ -1,61 +1,93 @@
 /** Progress as a Plotly figure: healthy ranks are quiet, suspects are coloured and labelled. */
 
+import { count } from "../ui/format.js";
 import { alertLook } from "../ui/looks.js";
 import { themeColor } from "../ui/theme.js";
+import { ceilingMarks, ceilingsOf, exhaustionMarks, nextEnd, projection } from "./ceilings.js";
 import { plainLabel, toAxisTime } from "./plotly.js";
 import { isNumber, lastValue, strands } from "./strands.js";
+import { currentZoom } from "./zoom.js";
 
 /** @import { Annotations, PlotData, Shape } from "plotly.js" */
 /** @import { Progress, RunDetail, Series } from "../api/types.js" */
+/** @import { Scene } from "../pages/scene.js" */
 /** @import { Strand } from "./strands.js" */
 /** @import { Figure, Size } from "./time-chart.js" */
-/** @typedef {"total" | "lag"} Scale */
+/** @typedef {"total" | "ahead" | "lag"} Scale */
 /** @typedef {{color: string, width: number}} Stroke */
 /** @typedef {(values: Series) => Series} Scaler */
 
-const MARGIN = { t: 26, b: 32, l: 48, r: 132, pad: 4 };
-const LABEL_HEIGHT_PX = 36;
+const MARGIN = { t: 26, b: 32, l: 48, pad: 4 };
+const LABEL_HEIGHT_PX = 34;
+const LETTER_PX = 6.6;
 const MOST_LINES_IN_HOVER = 8;
 const MOST_MARKED_ALERTS = 8;
+/** A ceiling is drawn in place unless it would squeeze the lines into less than this share. */
+const LEAST_SHARE_FOR_LINES = 0.6;
 
 /**
  * @param {Progress} progress
- * @param {RunDetail} run
+ * @param {Scene} scene
  * @param {Scale} scale
  * @param {Size} size
  * @returns {Figure}
  */
-export function progressFigure(progress, run, scale, size) {
-  const x = progress.times.map(toAxisTime);
+export function progressFigure(progress, scene, scale, size) {
+  const { times } = progress;
+  const x = times.map(toAxisTime);
   /** @type {Scaler} */
   const scaled = (values) =>
     values.map((value, index) =>
-      scale === "total" || value === null ? value : value - (progress.high[index] ?? value),
+      scale !== "lag" || value === null ? value : value - (progress.high[index] ?? value),
     );
-  const all = strands(progress, run);
-  const range = valueRange([...scaled(progress.low), ...scaled(progress.high)], scale);
-  const marks = alertMarks(run, progress.times, size.width);
+  const drawable = x.length > 1 && progress.high.some(Boolean);
+  const all = drawable ? strands(progress, scene) : [];
+  const zoom = currentZoom();
+  const ceilings = scale === "lag" || !drawable ? [] : ceilingsOf(progress, scene);
+  const end = scale === "ahead" && !zoom ? nextEnd(ceilings, scene) : undefined;
+  const ahead = end && end.at > (times.at(-1) ?? "") ? projection(end, progress, scene) : undefined;
+  const heights = ceilings.map(({ value }) => value);
+  const range = valueRange(
+    [...scaled(progress.low), ...scaled(progress.high)],
+    scale,
+    heights,
+    !!ahead,
+  );
+  const period = [zoom?.since ?? times[0], zoom?.until ?? (ahead ? end?.at : times.at(-1))];
+
+  const letters = all.flatMap(({ name, note }) => [name.length + 1, note.length]);
+  const margin = { ...MARGIN, r: 16 + LETTER_PX * Math.max(ahead ? 15 : 9, ...letters) };
+  const heightPx = size.height - margin.t - margin.b;
+  const widthPx = size.width - margin.l - margin.r;
+  const marks = drawable ? alertMarks(scene.run, period, widthPx) : [];
+  const roofs = ceilingMarks(ceilings, scene, range, heightPx);
+  const crosses = exhaustionMarks(ceilings, progress, scene);
   const crowded = progress.banded || progress.lines.length > MOST_LINES_IN_HOVER;
   // Beside a suspect the others fade, and widen so that they still show from under its line.
   const quiet = all.some(({ standsOut }) => standsOut)
-    ? { color: themeColor("line"), width: 5 }
+    ? { color: themeColor("line"), width: 6 }
     : { color: themeColor("calm"), width: 2 };
-  const drawable = x.length > 1;
+  const dotted = all.filter(({ standsOut }) => standsOut && crosses.length === 0);
+  // The tips of the lines are far from the right edge when the chart looks ahead.
+  const labels = ahead ? [ahead.label] : endLabels(all, scaled, range, heightPx, scale);
   return {
     data: [
-      ...(crowded ? band(progress, scaled, quiet) : []),
-      ...all.flatMap((strand) => traces(strand, scaled, quiet, crowded)),
-      ...all.filter(({ standsOut }) => standsOut).map((strand) => lastAdvance(strand, scaled, x)),
+      ...(crowded && drawable ? band(progress, scaled, quiet) : []),
+      ...all.flatMap((strand) => traces(strand, scaled, quiet, crowded, x)),
+      ...dotted.map((strand) => lastAdvance(strand, scaled, x)),
+      ...crosses,
+      ...(ahead?.data ?? []),
     ].map((trace) => ({ type: "scatter", mode: "lines", x, ...trace })),
     layout: {
-      margin: MARGIN,
-      xaxis: { visible: drawable, range: [x[0], x.at(-1)], nticks: Math.floor(size.width / 120) },
+      margin,
+      xaxis: {
+        visible: drawable,
+        range: period.map((time) => time && toAxisTime(time)),
+        nticks: Math.max(2, Math.floor(widthPx / 90)),
+      },
       yaxis: { visible: drawable, range, tickformat: ",d", ...wholeTicks(range) },
-      shapes: marks.map(({ shape }) => shape),
-      annotations: [
-        ...endLabels(all, scaled, range, size.height - MARGIN.t - MARGIN.b),
-        ...marks.flatMap(({ label }) => label ?? []),
-      ],
+      shapes: [...marks.map(({ shape }) => shape), ...roofs.shapes],
+      annotations: [...labels, ...marks.flatMap(({ label }) => label ?? []), ...roofs.annotations],
     },
   };
 }
@@ -65,17 +97,29 @@ export function progressFigure(progress, run, scale, size) {
  * @param {Scaler} scaled
  * @param {Stroke} quiet
  * @param {boolean} crowded
+ * @param {string[]} x
  * @returns {Partial<PlotData>[]}
  */
-function traces({ lines, color, standsOut }, scaled, quiet, crowded) {
+function traces({ lines, color, standsOut }, scaled, quiet, crowded, x) {
   const line = standsOut ? { color: themeColor(color), width: 2 } : quiet;
-  const hoverable = !crowded || (standsOut && lines.length <= MOST_LINES_IN_HOVER);
-  return lines.map(({ rank, values }) => ({
-    name: `rank ${rank}`,
-    y: scaled(values),
-    line,
-    ...(hoverable ? { hovertemplate: "%{y:,d}" } : { hoverinfo: "skip" }),
-  }));
+  if (!crowded || (standsOut && lines.length <= MOST_LINES_IN_HOVER)) {
+    return lines.map(({ rank, values }) => ({
+      name: `rank ${rank}`,
+      y: scaled(values),
+      line,
+      hovertemplate: "%{y:,d}",
+    }));
+  }
+  // Plotly's cost is by the trace, so lines that need no name are one trace with gaps.
+  const distinct = [...new Map(lines.map(({ values }) => [String(values), values])).values()];
+  return [
+    {
+      x: distinct.flatMap(() => [...x, null]),
+      y: distinct.flatMap((values) => [...scaled(values), null]),
+      line,
+      hoverinfo: "skip",
+    },
+  ];
 }
 
 /**
@@ -123,9 +167,10 @@ function band({ low, median, high }, scaled, quiet) {
  * @param {Scaler} scaled
  * @param {[number, number]} range
  * @param {number} heightPx
+ * @param {Scale} scale
  * @returns {Partial<Annotations>[]}
  */
-function endLabels(all, scaled, [bottom, top], heightPx) {
+function endLabels(all, scaled, [bottom, top], heightPx, scale) {
   const ends = all.map((strand) => ({ strand, value: lastValue(scaled(strand.values)) }));
   let ceilingPx = Number.POSITIVE_INFINITY;
   return ends
@@ -135,8 +180,10 @@ function endLabels(all, scaled, [bottom, top], heightPx) {
       const floorPx = LABEL_HEIGHT_PX * (ends.length - 1 - index);
       const placedPx = Math.max(floorPx, Math.min(idealPx, ceilingPx));
       ceilingPx = placedPx - LABEL_HEIGHT_PX;
+      const lag = value < 0 ? `${count(-value)} behind` : "level";
+      const note = scale === "lag" ? lag : strand.note;
       return {
-        text: `<b>${plainLabel(strand.name)}</b><br>${plainLabel(strand.note)}`,
+        text: `<b>${plainLabel(strand.name)}</b><br>${plainLabel(note)}`,
         font: { size: 12, color: themeColor(strand.standsOut ? strand.color : "muted") },
         xref: "paper",
         x: 1,
@@ -154,13 +201,12 @@ function endLabels(all, scaled, [bottom, top], heightPx) {
 /**
  * A line at the moment of each recent alert, named where there is room.
  * @param {RunDetail} run
- * @param {string[]} times
- * @param {number} widthPx
+ * @param {(string | undefined)[]} period
+ * @param {number} plotPx
  * @returns {{shape: Partial<Shape>, label?: Partial<Annotations>}[]}
  */
-function alertMarks({ alerts }, times, widthPx) {
-  const [firstMs, lastMs] = [Date.parse(times[0] ?? ""), Date.parse(times.at(-1) ?? "")];
-  const plotPx = widthPx - MARGIN.l - MARGIN.r;
+function alertMarks({ alerts }, [first = "", last = ""], plotPx) {
+  const [firstMs, lastMs] = [Date.parse(first), Date.parse(last)];
   let takenPx = Number.POSITIVE_INFINITY;
   return alerts.slice(0, MOST_MARKED_ALERTS).flatMap((alert) => {
     const share = (Date.parse(alert.fired_at) - firstMs) / (lastMs - firstMs);
@@ -192,15 +238,20 @@ function alertMarks({ alerts }, times, widthPx) {
 /**
  * @param {Series} values
  * @param {Scale} scale
+ * @param {number[]} ceilings
+ * @param {boolean} toCeilings Reach them however high they are.
  * @returns {[number, number]}
  */
-function valueRange(values, scale) {
+function valueRange(values, scale, ceilings, toCeilings) {
   const known = values.filter(isNumber);
   if (known.length === 0) return [0, 1];
   const [low, high] = [Math.min(...known), Math.max(...known)];
-  const span = Math.max(high - low, 2);
+  const near = ceilings.filter(
+    (value) => toCeilings || (value - low) * LEAST_SHARE_FOR_LINES <= high - low,
+  );
+  const span = Math.max(Math.max(high, ...near) - low, 2);
   const [bottom, top] = scale === "lag" ? [-span, 0] : [low, low + span];
-  return [bottom - 0.03 * span, top + 0.08 * span];
+  return [bottom - 0.04 * span, top + 0.1 * span];
 }
 
 /**

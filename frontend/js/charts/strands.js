@@ -3,14 +3,16 @@
  * lines coincide, so a strand is the ranks that share a role and end at about the same height.
  */
 
+import { setting } from "../ui/address.js";
 import { count } from "../ui/format.js";
-import { nameRanks, parseRanks } from "../ui/ranksets.js";
+import { nameRanks, readRanks } from "../ui/ranksets.js";
 
-/** @import { Progress, RunDetail, Series } from "../api/types.js" */
+/** @import { Progress, Series } from "../api/types.js" */
+/** @import { Scene } from "../pages/scene.js" */
 
 /**
  * @typedef {object} Strand
- * @property {"critical" | "warning" | "info" | "line"} color A token of tokens.css.
+ * @property {"critical" | "warning" | "info" | "pick" | "line"} color A token of tokens.css.
  * @property {boolean} standsOut
  * @property {Progress["lines"]} lines
  * @property {Series} values Those of its first line.
@@ -21,33 +23,51 @@ import { nameRanks, parseRanks } from "../ui/ranksets.js";
 /** A gap to the median below this is only the moment at which the ranks were sampled. */
 const JITTER = 2;
 const VISIBLE_SHARE = 0.03;
+const MOST_NAMED_PICKS = 3;
+export const MOST_PICKS = 16;
+
+/** @param {Scene} scene */
+export function pickedRanks({ run }) {
+  return readRanks(setting("pick") ?? "", run.world_size, MOST_PICKS) ?? [];
+}
 
 /**
  * @param {Progress} progress
- * @param {RunDetail} run
+ * @param {Scene} scene
  * @returns {Strand[]} The quiet ones first, so that the others are drawn over them.
  */
-export function strands(progress, run) {
-  const culprits = new Set(parseRanks(run.alert?.culprit_ranks ?? ""));
+export function strands(progress, scene) {
+  const { culprits, alert, tone } = scene;
+  const picks = pickedRanks(scene);
   const median = lastValue(progress.median);
   const gap = Math.max(JITTER, VISIBLE_SHARE * (median - (progress.median.find(isNumber) ?? 0)));
-  /** @type {Record<"pack" | "ahead" | "behind" | "culprit", Progress["lines"]>} */
-  const roles = { pack: [], ahead: [], behind: [], culprit: [] };
+  /** @type {Record<"pack" | "ahead" | "behind" | "pick" | "culprit", Progress["lines"]>} */
+  const roles = { pack: [], ahead: [], behind: [], pick: [], culprit: [] };
   for (const line of progress.lines.filter(({ values }) => values.some(isNumber))) {
     const value = lastValue(line.values);
     if (culprits.has(line.rank)) roles.culprit.push(line);
+    else if (picks.includes(line.rank)) roles.pick.push(line);
     else if (value > median + gap) roles.ahead.push(line);
     else if (value < median - gap) roles.behind.push(line);
     else roles.pack.push(line);
   }
 
   const pack = strand(roles.pack, "line");
-  const culprit = strand(roles.culprit, run.alert?.severity ?? "critical");
-  if (run.alert?.kind === "rank_exhausted") culprit.note = `${culprit.note} · out of data`;
+  const culprit = strand(roles.culprit, tone);
+  if (alert?.kind === "rank_exhausted") culprit.note = `${culprit.note} · out of data`;
+  // Only some of many culprits have a line.
+  if (roles.culprit.length > 0) culprit.name = nameRanks([...culprits]);
+  const picked = roles.pick.length > MOST_NAMED_PICKS ? [roles.pick] : roles.pick.map((l) => [l]);
   if (progress.banded) {
     Object.assign(pack, { name: "median rank", values: progress.median, note: count(median) });
   }
-  const all = [pack, strand(roles.ahead, "line"), strand(roles.behind, "info"), culprit];
+  const all = [
+    pack,
+    strand(roles.ahead, "line"),
+    strand(roles.behind, "info"),
+    ...picked.map((lines) => strand(lines, "pick")),
+    culprit,
+  ];
   return all.filter(({ values }) => values.some(isNumber));
 }
 

@@ -1,13 +1,15 @@
 /** A themed Plotly chart over time, whose zoom outlives redraws. */
 
 import { h } from "../ui/dom.js";
-import { themeColor } from "../ui/theme.js";
+import { onThemeChange, themeColor } from "../ui/theme.js";
 import { fromAxisTime, loadPlotly, toAxisTime } from "./plotly.js";
+import { currentZoom, resetZoom, zoomTo } from "./zoom.js";
 
 /** @import { Config, Data, Layout, PlotlyHTMLElement } from "plotly.js" */
 /** @typedef {{data: Partial<Data>[], layout: Partial<Layout>}} Figure */
 /** @typedef {{width: number, height: number}} Size */
-/** @typedef {{since: string, until: string}} Zoom */
+
+const touchOnly = matchMedia("(hover: none)");
 
 /** @type {Partial<Config>} */
 const CONFIG = {
@@ -18,46 +20,42 @@ const CONFIG = {
 };
 
 /**
- * @param {() => void} onChange Called when the zoom or the size calls for another drawing.
+ * @param {string} label
  * @param {AbortSignal} signal
+ * @param {(y: number) => void} [onClick]
  */
-export function timeChart(onChange, signal) {
-  const element = h("div", { class: "chart" });
-  /** @type {Zoom | undefined} */
-  let zoom;
+export function timeChart(label, signal, onClick) {
+  const element = h("div", { class: "chart", role: "img", "aria-label": label });
+  /** @type {((size: Size) => Figure) | undefined} */
+  let build;
   /** @type {PlotlyHTMLElement | undefined} */
   let plot;
   let dragging = false;
+  let overdue = false;
 
-  /** @param {Zoom} [next] */
-  function setZoom(next) {
-    zoom = next;
-    onChange();
-  }
-
-  /** @param {(size: Size) => Figure} build */
-  async function draw(build) {
+  async function redraw() {
     const plotly = await loadPlotly();
     // A redraw would cancel the zoom that is being dragged out.
-    if (dragging || signal.aborted) return;
+    overdue = dragging;
+    if (dragging || signal.aborted || !build) return;
     const size = { width: element.clientWidth, height: element.clientHeight };
     const { data, layout } = build(size);
-    const drawn = await plotly.react(element, data, { ...themed(layout, zoom), ...size }, CONFIG);
+    const drawn = await plotly.react(element, data, { ...themed(layout), ...size }, CONFIG);
     if (plot) return;
     plot = drawn;
-    plot.on("plotly_doubleclick", () => setZoom());
+    plot.on("plotly_doubleclick", resetZoom);
+    plot.on("plotly_click", ({ points }) => onClick?.(Number(points[0]?.y)));
     plot.on("plotly_relayout", (change) => {
       const [since, until] = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
-      if (!since || !until) return;
-      setZoom({ since: fromAxisTime(String(since)), until: fromAxisTime(String(until)) });
+      if (since && until) zoomTo(fromAxisTime(String(since)), fromAxisTime(String(until)));
     });
     signal.addEventListener("abort", () => plotly.purge(element));
   }
 
   function endDrag() {
-    if (!dragging) return;
     dragging = false;
-    onChange();
+    // Plotly ends its drag on the mouse event, which follows this one.
+    if (overdue) setTimeout(redraw);
   }
 
   element.addEventListener("pointerdown", (event) => {
@@ -65,19 +63,27 @@ export function timeChart(onChange, signal) {
   });
   addEventListener("pointerup", endDrag, { signal });
   addEventListener("pointercancel", endDrag, { signal });
-  const resizes = new ResizeObserver(() => plot && onChange());
+  onThemeChange(() => plot && redraw(), signal);
+  const resizes = new ResizeObserver(() => plot && redraw());
   resizes.observe(element);
   signal.addEventListener("abort", () => resizes.disconnect());
 
-  return { element, draw, zoom: () => zoom, resetZoom: () => setZoom() };
+  return {
+    element,
+    /** @param {(size: Size) => Figure} figure Kept, for when the size or the theme changes. */
+    draw(figure) {
+      build = figure;
+      return redraw();
+    },
+  };
 }
 
 /**
  * @param {Partial<Layout>} layout
- * @param {Zoom} [zoom]
  * @returns {Partial<Layout>}
  */
-function themed(layout, zoom) {
+function themed(layout) {
+  const zoom = currentZoom();
   const family = getComputedStyle(document.body).fontFamily;
   const grid = themeColor("grid");
   const border = themeColor("border");
@@ -88,7 +94,8 @@ function themed(layout, zoom) {
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     showlegend: false,
-    hovermode: "x unified",
+    hovermode: layout.hovermode ?? "x unified",
+    dragmode: touchOnly.matches ? false : "zoom",
     hoverlabel: {
       bgcolor: themeColor("surface"),
       bordercolor: border,

@@ -1,6 +1,7 @@
 /** Follows a job: shows its newest run, and moves on when it is launched again. */
 
 import { getRuns } from "../api/rest.js";
+import { changeView, setting } from "../ui/address.js";
 import { h } from "../ui/dom.js";
 import { notice } from "../ui/parts.js";
 import { setupSteps } from "../ui/setup.js";
@@ -22,7 +23,9 @@ export async function openJob(page, job, signal) {
   while (!signal.aborted) {
     const answer = await getRuns({ job, limit: 1 }).catch(() => undefined);
     const newest = answer?.runs[0];
-    if (newest && newest.id !== shown?.id) {
+    // Someone who is studying a run's past has pinned it, and is not taken elsewhere.
+    if (newest && newest.id !== shown?.id && !setting("run")) {
+      if (shown) changeView({ page: undefined });
       shown?.closer.abort();
       shown = { id: newest.id, closer: new AbortController() };
       openRun(page, shown.id, AbortSignal.any([signal, shown.closer.signal]));

@@ -1,38 +1,21 @@
 /** One run: a grid of panels, most important first, all fed by one subscription. */
 
 import { subscribe } from "../api/feed.js";
-import { ApiError, getRun } from "../api/rest.js";
-import { alertsPanel } from "../panels/alerts.js";
+import { refresher } from "../api/refresher.js";
+import { ApiError, getAlert, getRun } from "../api/rest.js";
 import { figuresPanel } from "../panels/figures.js";
-import { gapsPanel } from "../panels/gaps.js";
 import { headingPanel } from "../panels/heading.js";
-import { progressPanel } from "../panels/progress.js";
-import { ranksPanel } from "../panels/ranks.js";
 import { verdictPanel } from "../panels/verdict.js";
+import { changeView, onViewChange, setShownRun, setting } from "../ui/address.js";
 import { h } from "../ui/dom.js";
 import { runLook } from "../ui/looks.js";
-import { notice } from "../ui/parts.js";
-import { showConnected, showDisconnected, showInTab, showTrail } from "../ui/shell.js";
+import { button, notice } from "../ui/parts.js";
+import { showConnected, showDisconnected, showInTab, showTrail, toast } from "../ui/shell.js";
+import { sceneOf } from "./scene.js";
 
-/** @import { Feed, RunDetail } from "../api/types.js" */
+/** @import { Alert, Feed, RunDetail } from "../api/types.js" */
+/** @import { Panel } from "./scene.js" */
 
-/**
- * @typedef {object} Panel
- * @property {HTMLElement} element
- * @property {(run: RunDetail) => void} update Called with each message of the feed.
- * @property {(run: RunDetail) => void} [tick] Called between messages, for running clocks.
- */
-
-/** @type {((run: RunDetail, signal: AbortSignal) => Panel)[]} */
-const PANELS = [
-  headingPanel,
-  verdictPanel,
-  figuresPanel,
-  progressPanel,
-  alertsPanel,
-  ranksPanel,
-  gapsPanel,
-];
 const TICK_MS = 250;
 const RETRY_MS = 2000;
 
@@ -43,9 +26,11 @@ const RETRY_MS = 2000;
  */
 export async function openRun(page, id, signal) {
   while (!signal.aborted) {
-    const answer = await getRun(id).catch((/** @type {Error} */ error) => error);
+    const answer = await Promise.all([getRun(id), chosenAlert(id)]).catch(
+      (/** @type {Error} */ error) => error,
+    );
     if (signal.aborted) return;
-    if (!(answer instanceof Error)) return follow(page, answer, signal);
+    if (!(answer instanceof Error)) return follow(page, ...answer, signal);
     if (answer instanceof ApiError && answer.status === 404) return showUnknown(page, id);
     showDisconnected();
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
@@ -53,27 +38,78 @@ export async function openRun(page, id, signal) {
 }
 
 /**
+ * The alert that the URL names. One that this run does not have is dropped from the URL.
+ * @param {string} runId
+ */
+async function chosenAlert(runId) {
+  const id = setting("alert");
+  if (!id) return undefined;
+  const alert = await getAlert(id).catch((error) => {
+    if (!(error instanceof ApiError && error.status === 404)) throw error;
+  });
+  if (alert?.run === runId) return alert;
+  toast("This run has no such alert");
+  changeView({ alert: undefined });
+  return undefined;
+}
+
+/**
  * @param {HTMLElement} page
  * @param {RunDetail} run
+ * @param {Alert | undefined} chosen
  * @param {AbortSignal} outer
  */
-function follow(page, run, outer) {
+function follow(page, run, chosen, outer) {
   const closer = new AbortController();
   const signal = AbortSignal.any([outer, closer.signal]);
-  const panels = PANELS.map((create) => create(run, signal));
-  page.replaceChildren(h("div", { class: "panels" }, ...panels.map((panel) => panel.element)));
-  showTrail(run.job);
+  const grid = h("div", { class: "panels", "data-large": run.world_size > 1024 });
+  /** @type {Panel[]} */
+  const panels = [];
+  let scene = sceneOf(run, chosen);
+
+  /** @param {Panel[]} more */
+  function add(...more) {
+    panels.push(...more);
+    grid.append(...more.map((panel) => panel.element));
+    update();
+  }
 
   function update() {
+    if (chosen?.id !== setting("alert")) chosen = undefined;
+    scene = sceneOf(run, chosen);
+    for (const panel of panels) panel.update(scene);
+  }
+
+  const loadChosen = refresher(
+    async () => {
+      const before = chosen?.id;
+      chosen = await chosenAlert(run.id);
+      update();
+      if (chosen && chosen.id !== before) showVerdict();
+    },
+    (error) => toast(`Could not load the alert: ${error.message}`),
+    signal,
+  );
+
+  function showVerdict() {
+    scrollTo(0, 0);
+    grid.querySelector("section")?.focus({ preventScroll: true });
+  }
+
+  function showRunInTab() {
     const look = runLook(run);
     showInTab(`${look.label}: ${run.job}`, look.tone);
-    for (const panel of panels) panel.update(run);
   }
 
   /** @param {Feed} feed */
   function onFeed(feed) {
     showConnected(feed.problem);
     run = feed.run ?? run;
+    const listed = run.alerts.find(({ id }) => id === chosen?.id);
+    if (listed && (listed.state !== chosen?.state || listed.severity !== chosen?.severity)) {
+      loadChosen();
+    }
+    showRunInTab();
     update();
   }
 
@@ -82,12 +118,31 @@ function follow(page, run, outer) {
     showUnknown(page, run.id);
   }
 
+  function onView() {
+    const wanted = setting("alert");
+    if (wanted && wanted !== chosen?.id) loadChosen();
+    else update();
+  }
+
   const ticker = setInterval(() => {
-    for (const panel of panels) panel.tick?.(run);
+    for (const panel of panels) panel.tick?.(scene);
   }, TICK_MS);
   signal.addEventListener("abort", () => clearInterval(ticker));
-  update();
+  onViewChange(onView, signal);
+  setShownRun(run.id);
+  showTrail(run.job);
+  showRunInTab();
+  page.replaceChildren(grid);
+  add(headingPanel(), verdictPanel(), figuresPanel());
   subscribe({ run: run.id, job: run.job }, { onFeed, onUnknown, onLost: showDisconnected }, signal);
+
+  // The verdict does not wait for the code of the panels below it.
+  import("./details.js").then(
+    ({ detailPanels }) => signal.aborted || add(...detailPanels(scene, signal)),
+    // A browser never fetches a module again once it has failed.
+    () =>
+      grid.append(button("The rest of this page did not load. Reload", () => location.reload())),
+  );
 }
 
 /**

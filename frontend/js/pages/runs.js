@@ -4,15 +4,43 @@ import { subscribe } from "../api/feed.js";
 import { refresher } from "../api/refresher.js";
 import { getRuns } from "../api/rest.js";
 import { needsAttention, runSections } from "../panels/run-list.js";
+import { changeView, chosen, onViewChange, setting } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
 import { runLook } from "../ui/looks.js";
-import { button, notice } from "../ui/parts.js";
+import { blank, button, choice, notice } from "../ui/parts.js";
 import { setupSteps } from "../ui/setup.js";
 import { showConnected, showDisconnected, showInTab } from "../ui/shell.js";
 
 /** @import { Feed, Run } from "../api/types.js" */
 
 const PAGE_SIZE = 50;
+
+/** @type {[string, string][]} */
+const FILTERS = [
+  ["", "All"],
+  ["running", "Running"],
+  ["blocked", "Blocked"],
+  ["failed", "Failed"],
+  ["finished", "Finished"],
+  ["stopped", "Stopped"],
+];
+
+/** The search and the states that the URL asks for. */
+function wanted() {
+  const state = chosen("state", FILTERS);
+  const states = state === "running" ? ["starting", state] : state ? [state] : [];
+  return { search: setting("search")?.trim() ?? "", state: states };
+}
+
+/**
+ * The server's own test, for the runs that come from the feed.
+ * @param {Run} run
+ */
+function matches({ job, id, state }) {
+  const { search, state: states } = wanted();
+  const named = job.toLowerCase().includes(search.toLowerCase()) || id.startsWith(search);
+  return named && (states.length === 0 || states.includes(state));
+}
 
 /**
  * @param {HTMLElement} page
@@ -23,6 +51,8 @@ export function openRuns(page, signal) {
   let live;
   /** @type {Run[] | undefined} */
   let stored;
+  /** The server has no runs at all, as opposed to none that match. */
+  let none = false;
   let pages = 1;
   let connected = false;
 
@@ -33,10 +63,15 @@ export function openRuns(page, signal) {
     refreshStored();
   });
   older.hidden = true;
+  const label = "Search by job or run id";
+  const search = h("input", { type: "search", placeholder: label, "aria-label": label });
+  search.value = setting("search") ?? "";
+  search.addEventListener("input", () => changeView({ search: search.value }));
+  const filters = choice("State", FILTERS, (state) => changeView({ state }));
   const list = h(
     "div",
     { class: "runs", hidden: true },
-    h("h1", {}, "Runs"),
+    h("header", {}, h("h1", {}, "Runs"), search, filters.element),
     sections,
     failure,
     older,
@@ -52,15 +87,17 @@ export function openRuns(page, signal) {
 
   const refreshStored = refresher(
     async () => {
+      const query = wanted();
       const runs = [];
       /** @type {number | null} */
       let offset = 0;
       for (let loaded = 0; loaded < pages && offset !== null; loaded += 1) {
-        const answer = await getRuns({ limit: PAGE_SIZE, offset });
+        const answer = await getRuns({ ...query, limit: PAGE_SIZE, offset });
         runs.push(...answer.runs);
         offset = answer.next_offset;
       }
       stored = runs;
+      none = runs.length === 0 && !query.search && query.state.length === 0;
       older.hidden = offset === null;
       render(failure);
       draw();
@@ -76,9 +113,11 @@ export function openRuns(page, signal) {
     const byId = new Map([...(stored ?? []), ...(live ?? [])].map((run) => [run.id, run]));
     const runs = [...byId.values()];
     if (!stored && runs.length === 0) return;
-    list.hidden = runs.length === 0;
+    const shown = runs.filter(matches);
+    list.hidden = none && runs.length === 0;
     welcome.hidden = !list.hidden;
-    render(sections, runSections(runs));
+    filters.show(chosen("state", FILTERS) ?? "");
+    render(sections, shown.length > 0 ? runSections(shown) : blank("No run matches."));
 
     const tones = runs.filter(needsAttention).map((run) => runLook(run).tone);
     if (tones.length === 0) showInTab("Runs", "idle");
@@ -103,5 +142,12 @@ export function openRuns(page, signal) {
     showDisconnected();
   }
 
+  function onView() {
+    pages = 1;
+    refreshStored();
+    draw();
+  }
+
+  onViewChange(onView, signal);
   subscribe({}, { onFeed, onLost }, signal);
 }

@@ -6,12 +6,13 @@ import { ago, count, duration, moment, NOTHING, rate, runTime } from "../ui/form
 
 /** @import { RunDetail } from "../api/types.js" */
 
-/** @returns {import("../pages/run.js").Panel} */
+/** @returns {import("../pages/scene.js").Panel} */
 export function figuresPanel() {
   const element = h("dl", { class: "card figures" });
   return {
     element,
-    update(run) {
+    update({ run, evidence }) {
+      element.hidden = evidence !== undefined;
       const pace = rate(run);
       render(
         element,

@@ -3,13 +3,13 @@
 import { h, render } from "../ui/dom.js";
 import { card, prose } from "../ui/parts.js";
 
-/** @returns {import("../pages/run.js").Panel} */
+/** @returns {import("../pages/scene.js").Panel} */
 export function gapsPanel() {
   const list = h("ul");
   const element = card("Not observed", { name: "gaps" }, list);
   return {
     element,
-    update({ gaps }) {
+    update({ run: { gaps } }) {
       element.hidden = gaps.length === 0;
       render(list, ...gaps.map((gap) => h("li", {}, prose(gap))));
     },

@@ -1,17 +1,21 @@
-/** Which run this is. */
+/** Which run this is, and the way to its parts. */
 
-import { runLink } from "../ui/address.js";
+import { runLink, viewLink } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
-import { moment } from "../ui/format.js";
+import { count, moment } from "../ui/format.js";
+import { icon } from "../ui/icons.js";
 import { runLook } from "../ui/looks.js";
 import { badge } from "../ui/parts.js";
 
-/** @returns {import("../pages/run.js").Panel} */
+/** @import { Panel } from "../pages/scene.js" */
+
+/** @returns {Panel} */
 export function headingPanel() {
   const element = h("header", { class: "heading" });
   return {
     element,
-    update(run) {
+    update({ run, evidence }) {
+      const tally = run.alerts.length > 0 && h("b", {}, count(run.alerts.length));
       render(
         element,
         h("h1", {}, run.job),
@@ -23,6 +27,22 @@ export function headingPanel() {
           run.ended_at && h("span", {}, `Ended ${moment(run.ended_at)}`),
           h("a", { href: runLink(run.id), title: "A lasting link to this run" }, run.id),
         ),
+        h(
+          "nav",
+          { "aria-label": "On this page" },
+          h("a", { href: "#hosts" }, "Hosts"),
+          h("a", { href: "#waits" }, "Waits"),
+          h("a", { href: "#stacks" }, "Stacks"),
+          h("a", { href: "#alerts" }, "Alerts", tally),
+        ),
+        evidence &&
+          h(
+            "div",
+            { class: "flashback", "data-tone": "info" },
+            icon("clock"),
+            h("span", {}, `This is the evidence as it stood at ${moment(evidence.at)}.`),
+            viewLink({ alert: "" }, {}, run.ended_at ? "Back to the run's end" : "Back to live"),
+          ),
       );
     },
   };

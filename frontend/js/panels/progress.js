@@ -1,16 +1,24 @@
 /** The chart of each rank's progress, with its controls. */
 
-import { refresher } from "../api/refresher.js";
 import { getProgress } from "../api/rest.js";
 import { progressFigure } from "../charts/progress-figure.js";
+import { MOST_PICKS, pickedRanks } from "../charts/strands.js";
 import { timeChart } from "../charts/time-chart.js";
-import { readSetting, writeSetting } from "../ui/address.js";
+import { currentZoom, paceS, spanOf, zoomControls } from "../charts/zoom.js";
+import { pacedLoader } from "../pages/scene.js";
+import { changeView, chosen } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
-import { button, card, choice } from "../ui/parts.js";
-import { onThemeChange } from "../ui/theme.js";
+import { blank, card, choice, field } from "../ui/parts.js";
+import { readRanks, writeRanks } from "../ui/ranksets.js";
 
 /** @import { Metric, RunDetail } from "../api/types.js" */
 /** @import { Scale } from "../charts/progress-figure.js" */
+/** @import { Panel, Scene } from "../pages/scene.js" */
+
+const POINTS = 240;
+const MOST_CULPRIT_LINES = 8;
+/** Up to this many ranks, an answer is small enough to ask for every second. */
+const FEW_RANKS = 16;
 
 /** @type {[Metric, string][]} */
 const METRICS = [
@@ -22,62 +30,72 @@ const METRICS = [
 /** @type {[Scale, string][]} */
 const SCALES = [
   ["total", "Total"],
+  ["ahead", "Projected"],
   ["lag", "Behind leader"],
 ];
 
 /**
- * @param {RunDetail} run
+ * @param {Scene} scene
  * @param {AbortSignal} signal
- * @returns {import("../pages/run.js").Panel}
+ * @returns {Panel}
  */
-export function progressPanel(run, signal) {
-  let chosenMetric = readSetting("metric", METRICS);
-  let scale = readSetting("scale", SCALES) ?? "total";
-  let settled = false;
+export function progressPanel(scene, signal) {
+  const metric = () => chosen("metric", METRICS) ?? movingMetric(scene.run);
+  const scale = () =>
+    chosen("scale", SCALES) ?? (scene.alert?.kind === "uneven_loaders" ? "ahead" : "total");
 
-  const metrics = choice("Metric", METRICS, (value) => {
-    chosenMetric = value;
-    writeSetting("metric", value);
-    refresh();
+  const metrics = choice("Metric", METRICS, (value) => changeView({ metric: value }));
+  const scales = choice("Scale", SCALES, (value) => changeView({ scale: value }));
+  const zoom = zoomControls(() => scene);
+  const picker = field("Pick ranks", (text) => {
+    const { world_size: size } = scene.run;
+    const ranks = readRanks(text, size, MOST_PICKS);
+    if (!ranks) return `Enter up to ${MOST_PICKS} ranks from 0 to ${size - 1}, as in 0,2-3.`;
+    changeView({ pick: writeRanks(ranks) });
+    return undefined;
   });
-  const scales = choice("Scale", SCALES, (value) => {
-    scale = value;
-    writeSetting("scale", value);
-    refresh();
-  });
-  const chart = timeChart(() => refresh(), signal);
-  const unzoom = button("Reset zoom", chart.resetZoom);
-  unzoom.hidden = true;
-  const failure = h("p", { class: "failure" });
-  const blank = h("p", { class: "blank" }, "Loading…");
+  let shownPicks = "";
+  const chart = timeChart("Each rank's progress over time", signal);
+  const note = blank("Loading…");
 
-  const refresh = refresher(
+  const loader = pacedLoader(
+    "the chart",
     async () => {
-      const metric = chosenMetric ?? movingMetric(run);
-      const zoom = chart.zoom();
-      metrics.show(metric);
-      scales.show(scale);
-      unzoom.hidden = !zoom;
-      const progress = await getProgress(run.id, { metric, ...zoom });
-      await chart.draw((size) => progressFigure(progress, run, scale, size));
+      const ranks = writeRanks([
+        ...[...scene.culprits].slice(0, MOST_CULPRIT_LINES),
+        ...pickedRanks(scene),
+      ]);
+      const query = { metric: metric(), ranks, points: POINTS, ...spanOf(scene) };
+      const progress = await getProgress(scene.run.id, query);
+      await chart.draw((size) => progressFigure(progress, scene, scale(), size));
       const counted = progress.high.some(Boolean);
-      render(blank, !counted && `No ${metric} counted${zoom || run.ended_at ? "" : " yet"}.`);
-      render(failure);
+      const yet = scene.live && !currentZoom() ? " yet" : "";
+      render(note, !counted && `No ${query.metric} counted${yet}.`);
     },
-    (error) => render(failure, `Could not draw the chart: ${error.message}.`),
     signal,
   );
-  onThemeChange(refresh, signal);
 
-  const controls = h("div", { class: "controls" }, unzoom, scales.element, metrics.element);
-  const stage = h("div", { class: "stage" }, chart.element, blank);
+  const controls = h(
+    "div",
+    { class: "controls" },
+    zoom.element,
+    picker.element,
+    scales.element,
+    metrics.element,
+  );
+  const stage = h("div", { class: "stage" }, chart.element, note);
   return {
-    element: card("Progress by rank", { name: "progress", controls }, failure, stage),
+    element: card("Progress by rank", { name: "progress", controls }, loader.failure, stage),
     update(latest) {
-      const changed = !settled || latest.alert?.id !== run.alert?.id;
-      run = latest;
-      settled = run.ended_at !== null;
-      if (changed) refresh();
+      scene = latest;
+      metrics.show(metric());
+      scales.show(scale());
+      zoom.update();
+      const picks = writeRanks(pickedRanks(scene));
+      if (picks !== shownPicks) picker.input.value = picks;
+      shownPicks = picks;
+      const everyS = Math.max(paceS(scene, POINTS), scene.run.world_size > FEW_RANKS ? 2 : 1);
+      loader.follow(scene, everyS, metric(), scale(), picks, spanOf(scene));
     },
   };
 }

@@ -1,17 +1,18 @@
 /** The table of ranks, trouble first, a page at a time. */
 
-import { refresher } from "../api/refresher.js";
 import { getRanks } from "../api/rest.js";
+import { pacedLoader } from "../pages/scene.js";
+import { changeView, viewLink, wholeNumber } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
 import { count, fileAndLine, NOTHING } from "../ui/format.js";
 import { RANK_LOOKS } from "../ui/looks.js";
-import { badge, button, card, meter, prose } from "../ui/parts.js";
-import { parseRanks } from "../ui/ranksets.js";
+import { badge, button, card, meter, prose, tag } from "../ui/parts.js";
 
-/** @import { Rank, RankState, RunDetail } from "../api/types.js" */
+/** @import { Rank } from "../api/types.js" */
+/** @import { Panel, Scene } from "../pages/scene.js" */
 /** @import { Child } from "../ui/dom.js" */
 
-const PAGE_SIZE = 32;
+const PAGE_SIZE = 16;
 
 /** @type {{title: string, kind: string, cell: (rank: Rank, longest: number) => Child}[]} */
 const COLUMNS = [
@@ -27,76 +28,57 @@ const COLUMNS = [
 ];
 
 /**
- * @param {RunDetail} run
+ * @param {Scene} scene
  * @param {AbortSignal} signal
- * @returns {import("../pages/run.js").Panel}
+ * @returns {Panel}
  */
-export function ranksPanel(run, signal) {
-  let offset = 0;
-  let total = 0;
-  let settled = false;
-
-  const census = h("p", { class: "census" });
-  const failure = h("p", { class: "failure" });
+export function ranksPanel(scene, signal) {
+  const lastPage = () => Math.ceil(scene.run.world_size / PAGE_SIZE);
+  const pageNumber = () => Math.min(lastPage(), wholeNumber("page") || 1);
   const body = h("tbody");
   const span = h("span");
-  const previous = button("Previous", () => turn(-PAGE_SIZE));
-  const next = button("Next", () => turn(PAGE_SIZE));
+  const previous = button("Previous", () => changeView({ page: String(pageNumber() - 1) }));
+  const next = button("Next", () => changeView({ page: String(pageNumber() + 1) }));
   const pager = h("footer", { class: "pager", hidden: true }, span, previous, next);
   const titles = COLUMNS.map(({ title, kind }) => h("th", { class: kind, scope: "col" }, title));
   const table = h("table", {}, h("thead", {}, h("tr", {}, titles)), body);
 
-  const refresh = refresher(
+  const loader = pacedLoader(
+    "the ranks",
     async () => {
-      const from = offset;
-      const page = await getRanks(run.id, { limit: PAGE_SIZE, offset: from, order: "trouble" });
-      const longest = Math.max(1, ...page.ranks.map((rank) => rank.length ?? rank.position ?? 0));
-      total = page.total;
-      render(body, ...page.ranks.map((rank) => row(rank, longest, run.alert?.severity)));
-      render(span, `${count(from + 1)}–${count(from + page.ranks.length)} of ${count(total)}`);
-      render(failure);
+      const offset = (pageNumber() - 1) * PAGE_SIZE;
+      const query = { limit: PAGE_SIZE, offset, order: "trouble" };
+      const { ranks, total, next_offset } = await getRanks(scene.run.id, query);
+      const longest = Math.max(1, ...ranks.map((rank) => rank.length ?? rank.position ?? 0));
+      render(body, ...ranks.map((rank) => row(rank, longest, scene.tone)));
+      render(span, `${count(offset + 1)}–${count(offset + ranks.length)} of ${count(total)}`);
       pager.hidden = total <= PAGE_SIZE;
-      previous.disabled = from === 0;
-      next.disabled = page.next_offset === null;
+      previous.disabled = offset === 0;
+      next.disabled = next_offset === null;
     },
-    (error) => render(failure, `Could not load the ranks: ${error.message}.`),
     signal,
   );
 
-  /** @param {number} by */
-  function turn(by) {
-    if (offset + by < 0 || offset + by >= total) return;
-    offset += by;
-    refresh();
-  }
-
   const scroller = h("div", { class: "scroller", tabindex: 0 }, table);
+  const controls = h("small", {}, "Trouble first");
+  const element = card("All ranks", { name: "ranks", controls }, loader.failure, scroller, pager);
   return {
-    element: card("Ranks", { name: "ranks", controls: census }, failure, scroller, pager),
+    element,
     update(latest) {
-      const changed = !settled || latest.alert?.id !== run.alert?.id;
-      run = latest;
-      settled = run.ended_at !== null;
-      render(census, tallies(run));
-      if (changed) refresh();
+      scene = latest;
+      // An alert's evidence holds no row for each rank.
+      element.hidden = scene.evidence !== undefined;
+      loader.follow(scene, lastPage() > 1 ? 2 : 1, pageNumber());
     },
   };
-}
-
-/** @param {RunDetail} run */
-function tallies({ picture }) {
-  return Object.entries(RANK_LOOKS).map(([state, look]) => {
-    const { length } = parseRanks(picture.states[/** @type {RankState} */ (state)] ?? "");
-    return length > 0 && badge({ ...look, label: `${count(length)} ${state}` });
-  });
 }
 
 /**
  * @param {Rank} rank
  * @param {number} longest Loaders share one scale, so that a short one looks short.
- * @param {string} [severity]
+ * @param {string} severity
  */
-function row(rank, longest, severity = "critical") {
+function row(rank, longest, severity) {
   return h(
     "tr",
     {
@@ -109,8 +91,13 @@ function row(rank, longest, severity = "critical") {
 }
 
 /** @param {Rank} rank */
-function identity(rank) {
-  return [String(rank.rank), rank.culprit && h("span", { class: "tag" }, "culprit")];
+function identity({ rank, culprit }) {
+  const link = viewLink(
+    { rank: String(rank) },
+    { "aria-label": `Open rank ${rank}` },
+    String(rank),
+  );
+  return [link, culprit && tag()];
 }
 
 /** @param {Rank} rank */

@@ -1,53 +1,75 @@
 /** The answer: which rank, why, at which line, what to do, and how long is left. */
 
 import { secondsSince } from "../api/clock.js";
+import { copyText } from "../ui/clipboard.js";
 import { deadline } from "../ui/deadline.js";
 import { h, render } from "../ui/dom.js";
 import { explanation } from "../ui/explanation.js";
 import { ago, duration, moment } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { alertLook, runLook } from "../ui/looks.js";
-import { meter, prose } from "../ui/parts.js";
-import { nameRanks, parseRanks } from "../ui/ranksets.js";
+import { alertMarkdown } from "../ui/markdown.js";
+import { button, meter, prose } from "../ui/parts.js";
+import { countRanks, parseRanks, ranksLabel, writeRanks } from "../ui/ranksets.js";
 
 /** @import { AlertBrief, RunDetail } from "../api/types.js" */
+/** @import { Panel, Scene } from "../pages/scene.js" */
 
-/** @returns {import("../pages/run.js").Panel} */
+/** @returns {Panel} */
 export function verdictPanel() {
-  const element = h("section", { class: "card verdict", "aria-label": "Verdict" });
+  /** @type {AlertBrief | null} */
+  let shown = null;
+  const kind = h("p", { class: "verdict-kind" });
+  const copy = button("Copy as Markdown", () => {
+    if (shown) copyText(alertMarkdown(shown), "Copied as Markdown");
+  });
+  copy.prepend(icon("copy"));
+  const story = h("div", { class: "verdict-story" });
+  const aside = h("div", { class: "verdict-aside" });
+  // Summaries count seconds, so a screen reader hears one only when the alert is another.
+  const spoken = h("span", { class: "unseen", "aria-live": "assertive" });
+  const element = h(
+    "section",
+    { class: "card verdict", "aria-label": "Verdict", tabindex: -1 },
+    h("div", { class: "verdict-text" }, kind, story, copy),
+    aside,
+    spoken,
+  );
 
-  /** @param {RunDetail} run */
-  function update(run) {
-    const { alert } = run;
+  /** @param {Scene} scene */
+  function tick(scene) {
+    const { run, alert } = scene;
     const look = alert ? alertLook(alert) : runLook(run);
     element.dataset.tone = look.tone;
     render(
-      element,
-      h(
-        "div",
-        { class: "verdict-text" },
-        h(
-          "p",
-          { class: "verdict-kind" },
-          h("strong", {}, icon(look.icon), look.label),
-          alert && h("span", {}, `${alert.severity} · raised ${ago(alert.fired_at)}`),
-          alert && run.ended_at && h("span", {}, `the run ended ${ago(run.ended_at)}`),
-        ),
-        h("h2", {}, prose(alert?.summary ?? run.status)),
-        alert && explanation(alert),
-      ),
-      aside(run),
+      kind,
+      h("strong", {}, icon(look.icon), look.label),
+      alert && h("span", {}, `${alert.severity} · raised ${ago(alert.fired_at)}`),
+      alert && afterword(alert, run),
     );
+    render(aside, parties(scene), scene.live && (countdown(run) ?? standstill(run)));
   }
 
-  return { element, update, tick: update };
+  /** @param {Scene} scene */
+  function update(scene) {
+    const { run, alert } = scene;
+    if (alert?.id !== shown?.id) render(spoken, alert?.summary);
+    shown = alert;
+    copy.hidden = !alert;
+    render(story, h("h2", {}, prose(alert?.summary ?? run.status)), alert && explanation(alert));
+    tick(scene);
+  }
+
+  return { element, update, tick };
 }
 
-/** @param {RunDetail} run */
-function aside(run) {
-  const timer = countdown(run) ?? standstill(run);
-  const sides = run.alert && parties(run.alert);
-  return (timer || sides) && h("div", { class: "verdict-aside" }, timer, sides);
+/**
+ * @param {AlertBrief} alert
+ * @param {RunDetail} run
+ */
+function afterword({ resolved_at, id }, { ended_at, alert }) {
+  if (ended_at && id === alert?.id) return h("span", {}, `the run ended ${ago(ended_at)}`);
+  return resolved_at && h("span", {}, `resolved ${ago(resolved_at)}`);
 }
 
 /** @param {RunDetail} run */
@@ -59,7 +81,7 @@ function countdown(run) {
 
 /** @param {RunDetail} run */
 function standstill(run) {
-  if (!run.quiet || run.ended_at) return null;
+  if (!run.quiet) return null;
   return clock("No progress for", secondsSince(run.progressed_at ?? run.started_at));
 }
 
@@ -73,21 +95,36 @@ function clock(label, seconds, ...notes) {
   return h("div", { class: "countdown" }, h("span", {}, label), figure, notes);
 }
 
-/** @param {AlertBrief} alert */
-function parties(alert) {
-  const culprits = parseRanks(alert.culprit_ranks);
-  const waiting = parseRanks(alert.waiting_ranks);
-  if (culprits.length + waiting.length === 0) return null;
+/**
+ * Who waits for whom. Without an alert, being waited for is no fault.
+ * @param {Scene} scene
+ */
+function parties({ alert, picture, live, run }) {
+  if (alert) {
+    const role = countRanks(alert.culprit_ranks) > 1 ? "Culprits" : "Culprit";
+    return sides(role, alert.culprit_ranks, alert.waiting_ranks);
+  }
+  if (!live || run.state === "starting") return null;
+  const waiting = new Set(picture.waits.flatMap(({ entered }) => parseRanks(entered)));
+  const awaited = picture.waits.flatMap(({ missing }) => parseRanks(missing));
+  const last = awaited.filter((rank) => !waiting.has(rank));
+  return (
+    sides("Waited for", writeRanks(last), writeRanks(waiting)) ??
+    h("dl", { class: "parties" }, h("dt", {}, "Waiting"), h("dd", {}, "no rank"))
+  );
+}
+
+/**
+ * @param {string} role
+ * @param {string} awaited
+ * @param {string} waiting
+ */
+function sides(role, awaited, waiting) {
+  if (!awaited && !waiting) return null;
   return h(
     "dl",
     { class: "parties" },
-    culprits.length > 0 && [
-      h("dt", {}, culprits.length === 1 ? "Culprit" : "Culprits"),
-      h("dd", { class: "culprit", title: alert.culprit_ranks }, nameRanks(culprits)),
-    ],
-    waiting.length > 0 && [
-      h("dt", {}, "Waiting"),
-      h("dd", { title: alert.waiting_ranks }, nameRanks(waiting)),
-    ],
+    awaited && [h("dt", {}, role), h("dd", { class: "culprit" }, ranksLabel(awaited))],
+    waiting && [h("dt", {}, "Waiting"), h("dd", {}, ranksLabel(waiting))],
   );
 }

@@ -18,7 +18,7 @@ export function explanation({ why, location, next }) {
 }
 
 /** @param {Location} location */
-function source(location) {
+export function source(location) {
   const folders = location.file.split(/(?<=[\\/])/);
   const name = folders.pop();
   const folder = (folders.length > 4 ? ["…/", ...folders.slice(-2)] : folders).join("");

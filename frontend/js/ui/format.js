@@ -63,6 +63,20 @@ export function rate(run) {
   return { value, unit: inverted ? `s/${one}` : `${many}/s` };
 }
 
+/** @param {number} share From 0 to 1. */
+export function percent(share) {
+  return `${Math.round(100 * share)}%`;
+}
+
+/**
+ * @param {number} value
+ * @param {string} one
+ * @param {string} [many]
+ */
+export function counted(value, one, many = `${one}s`) {
+  return `${count(value)} ${value === 1 ? one : many}`;
+}
+
 /** @param {Location} location */
 export function fileAndLine({ file, line }) {
   return `${file.split(/[\\/]/).at(-1)}:${line}`;

@@ -12,6 +12,10 @@ const PATHS = {
   cross: "m4 4 8 8M12 4l-8 8",
   clock: `${RING}M8 4.8V8l2.2 1.4`,
   unknown: `${RING}M5.5 8h5`,
+  copy: "M5.75 5.75h8v8h-8zM10.25 3.5V2.25h-8v8H3.5",
+  left: "M10 3.5 5.5 8l4.5 4.5",
+  right: "M6 3.5 10.5 8 6 12.5",
+  zoom: "M7 2.25a4.75 4.75 0 1 0 0 9.5 4.75 4.75 0 0 0 0-9.5zM10.5 10.5 14 14M5 7h4M7 5v4",
   theme: `${RING}M8 2v12M8 5l3-2M8 8.5l5-3.3M8 12l6-4`,
 };
 

@@ -46,7 +46,7 @@ export function sparkline(values) {
  */
 export function card(title, { name, controls }, ...content) {
   const header = h("header", {}, h("h2", {}, title), controls);
-  return h("section", { class: `card ${name}`, "aria-label": title }, header, ...content);
+  return h("section", { id: name, class: `card ${name}`, "aria-label": title }, header, ...content);
 }
 
 /**
@@ -66,6 +66,45 @@ export function button(label, onClick) {
   const element = h("button", { type: "button" }, label);
   element.addEventListener("click", onClick);
   return element;
+}
+
+/**
+ * @param {import("./icons.js").IconName} name
+ * @param {string} label
+ * @param {() => void} onClick
+ */
+export function iconButton(name, label, onClick) {
+  const attributes = { type: "button", class: "square", title: label, "aria-label": label };
+  const element = h("button", attributes, icon(name));
+  element.addEventListener("click", onClick);
+  return element;
+}
+
+/**
+ * A one-line form. `onEnter` returns what is wrong with the text, if anything is.
+ * @param {string} label
+ * @param {(text: string) => string | undefined} onEnter
+ */
+export function field(label, onEnter) {
+  const input = h("input", { placeholder: label, "aria-label": label, autocomplete: "off" });
+  const element = h("form", { class: "field" }, input);
+  input.addEventListener("input", () => input.setCustomValidity(""));
+  element.addEventListener("submit", (event) => {
+    event.preventDefault();
+    input.setCustomValidity(onEnter(input.value.trim()) ?? "");
+    input.reportValidity();
+  });
+  return { element, input };
+}
+
+/** @param {string} text */
+export function blank(text) {
+  return h("p", { class: "blank" }, text);
+}
+
+/** @param {string} [text] */
+export function tag(text = "culprit") {
+  return h("span", { class: "tag" }, text);
 }
 
 /**

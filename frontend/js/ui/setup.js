@@ -1,5 +1,6 @@
 /** The lines that connect a job to this server. */
 
+import { copyText } from "./clipboard.js";
 import { h } from "./dom.js";
 import { button } from "./parts.js";
 
@@ -22,17 +23,7 @@ export function setupSteps(job) {
  */
 function step(instruction, line) {
   const code = h("code", {}, line);
-  const copy = button("Copy", async () => {
-    getSelection()?.selectAllChildren(code);
-    try {
-      await navigator.clipboard.writeText(line);
-      copy.textContent = "Copied";
-    } catch {
-      // Plain HTTP to another host has no clipboard API.
-      copy.textContent = "Press Ctrl+C";
-    }
-    setTimeout(() => copy.replaceChildren("Copy"), 2000);
-  });
+  const copy = button("Copy", () => copyText(line, "Copied"));
   return h("li", {}, instruction, h("div", { class: "snippet" }, code, copy));
 }
 

@@ -8,6 +8,9 @@ import { icon } from "./icons.js";
 
 /** @type {string | undefined} */
 let heardAt;
+let toastTimer = 0;
+
+const TOAST_MS = 2500;
 
 /**
  * @param {string} title
@@ -18,6 +21,13 @@ export function showInTab(title, tone) {
   const href = `static/icons/${tone === "info" ? "idle" : tone}.svg`;
   const link = byId("tab-icon");
   if (link.getAttribute("href") !== href) link.setAttribute("href", href);
+}
+
+/** @param {string} message */
+export function toast(message) {
+  render(byId("toast"), h("p", {}, message));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => render(byId("toast")), TOAST_MS);
 }
 
 /** @param {string} name The page below the list of runs. */

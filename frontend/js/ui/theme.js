@@ -7,6 +7,8 @@ const STORAGE_KEY = "rankwatch.theme";
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 const changes = new EventTarget();
 const root = document.documentElement;
+/** @type {Map<string, string>} Reading a colour makes the browser work out all styles. */
+const colors = new Map();
 
 /** @param {HTMLElement} toggle */
 export function startTheme(toggle) {
@@ -38,14 +40,18 @@ export function onThemeChange(listener, signal) {
  * @param {string} token
  */
 export function themeColor(token) {
+  const known = colors.get(token);
+  if (known) return known;
   const probe = document.body.appendChild(h("span", { hidden: true }));
   probe.style.color = `var(--${token})`;
   const { color } = getComputedStyle(probe);
   probe.remove();
+  colors.set(token, color);
   return color;
 }
 
 function announce() {
+  colors.clear();
   changes.dispatchEvent(new Event("change"));
 }
 

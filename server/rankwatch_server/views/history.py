@@ -58,11 +58,14 @@ def lateness(series: Series) -> models.Lateness:
     size = -(-world_size // MAX_ROWS)
     starts = np.arange(0, world_size, size)
     worst = np.maximum.reduceat(shares, starts, axis=1).clip(0, 1).round(2)
+    total = table[-1] - table[0]
     return models.Lateness(
         times=[basics.moment(at) for at in times[1:].tolist()],
         rows=[
             models.LatenessRow(
-                ranks=words.rank_set(range(start, min(start + size, world_size))), shares=row
+                ranks=words.rank_set(range(start, min(start + size, world_size))),
+                worst=start + int(total[start : start + size].argmax()),
+                shares=row,
             )
             for start, row in zip(starts.tolist(), worst.T.tolist(), strict=True)
         ],

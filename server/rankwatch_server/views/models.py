@@ -256,6 +256,7 @@ class Progress(BaseModel):
 
 class LatenessRow(BaseModel):
     ranks: RankSet
+    worst: int = Field(description="The one of these ranks that was late for longest.")
     shares: list[float] = Field(description="Of each interval, spent keeping peers waiting.")
 
 

@@ -1,0 +1,38 @@
+/** The panels below the verdict, in the page's order. */
+
+import { alertsPanel } from "../panels/alerts.js";
+import { gapsPanel } from "../panels/gaps.js";
+import { hostsPanel } from "../panels/hosts.js";
+import { latenessPanel } from "../panels/lateness.js";
+import { loadersPanel } from "../panels/loaders.js";
+import { recentPanel } from "../panels/operations.js";
+import { progressPanel } from "../panels/progress.js";
+import { rankPanel } from "../panels/rank.js";
+import { ranksPanel } from "../panels/ranks.js";
+import { stacksPanel } from "../panels/stacks.js";
+import { waitsPanel } from "../panels/waits.js";
+
+/** @import { Panel, Scene } from "./scene.js" */
+
+/** @type {((scene: Scene, signal: AbortSignal) => Panel)[]} */
+const PANELS = [
+  progressPanel,
+  loadersPanel,
+  hostsPanel,
+  latenessPanel,
+  waitsPanel,
+  stacksPanel,
+  recentPanel,
+  ranksPanel,
+  alertsPanel,
+  gapsPanel,
+  rankPanel,
+];
+
+/**
+ * @param {Scene} scene
+ * @param {AbortSignal} signal
+ */
+export function detailPanels(scene, signal) {
+  return PANELS.map((create) => create(scene, signal));
+}

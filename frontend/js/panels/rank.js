@@ -1,0 +1,193 @@
+/** One rank in detail, in a drawer that the URL opens. */
+
+import { getRank } from "../api/rest.js";
+import { MOST_PICKS, pickedRanks } from "../charts/strands.js";
+import { pacedLoader } from "../pages/scene.js";
+import { changeView, goTo, wholeNumber } from "../ui/address.js";
+import { h, render, svg } from "../ui/dom.js";
+import { source } from "../ui/explanation.js";
+import { count, moment, percent } from "../ui/format.js";
+import { RANK_LOOKS } from "../ui/looks.js";
+import { badge, blank, button, iconButton, prose, tag } from "../ui/parts.js";
+import { writeRanks } from "../ui/ranksets.js";
+import { loaderBars } from "./loaders.js";
+import { operationsTable } from "./operations.js";
+import { stackBox } from "./stacks.js";
+
+/** @import { RankDetail } from "../api/types.js" */
+/** @import { Panel, Scene } from "../pages/scene.js" */
+/** @import { Child } from "../ui/dom.js" */
+
+const MOST_OPERATIONS = 12;
+const coversThePage = matchMedia("(max-width: 700px)");
+
+/**
+ * @param {Scene} scene
+ * @param {AbortSignal} signal
+ * @returns {Panel}
+ */
+export function rankPanel(scene, signal) {
+  /** @type {number | undefined} */
+  let rank;
+  const title = h("h2", { id: "rank-title" });
+  const marks = h("p", { class: "rank-marks" });
+  const body = h("div", { class: "rank-body", tabindex: 0 });
+  const close = () => goTo({ rank: undefined });
+  const pick = button("Draw in chart", () => {
+    const picks = new Set(pickedRanks(scene));
+    if (rank !== undefined && !picks.delete(rank) && picks.size < MOST_PICKS) picks.add(rank);
+    changeView({ pick: writeRanks(picks) });
+  });
+  const previous = iconButton("left", "Previous rank", () => step(-1));
+  const next = iconButton("right", "Next rank", () => step(1));
+  const closer = iconButton("cross", "Close", close);
+  closer.autofocus = true;
+  const loader = pacedLoader(
+    "the rank",
+    async () => {
+      if (rank === undefined) return;
+      const detail = await getRank(scene.run.id, rank);
+      if (detail.rank !== rank) return;
+      element.dataset.tone = detail.culprit ? (scene.run.alert?.severity ?? "critical") : "idle";
+      render(marks, badge(RANK_LOOKS[detail.state]), detail.culprit && tag());
+      render(body, ...sections(detail, scene));
+    },
+    signal,
+  );
+  const element = h(
+    "dialog",
+    { class: "drawer", "aria-labelledby": "rank-title" },
+    h("header", {}, title, marks, h("div", { class: "controls" }, pick, previous, next, closer)),
+    loader.failure,
+    body,
+  );
+  element.addEventListener("cancel", close);
+  addEventListener("keydown", ({ key }) => key === "Escape" && element.open && close(), { signal });
+
+  /** @param {number} by */
+  function step(by) {
+    const size = scene.run.world_size;
+    changeView({ rank: String(((rank ?? 0) + by + size) % size) });
+  }
+
+  return {
+    element,
+    update(latest) {
+      scene = latest;
+      const wanted = wholeNumber("rank");
+      const before = rank;
+      rank = wanted !== undefined && wanted < scene.run.world_size ? wanted : undefined;
+      if (rank === undefined) return element.close();
+      if (rank !== before) {
+        render(title, `Rank ${rank}`);
+        render(marks);
+        render(body, blank("Loading…"));
+        loader.refresh();
+      } else {
+        loader.follow(scene, 1);
+      }
+      pick.setAttribute("aria-pressed", String(pickedRanks(scene).includes(rank)));
+      if (element.open) return;
+      if (coversThePage.matches) element.showModal();
+      else element.show();
+    },
+  };
+}
+
+/**
+ * @param {RankDetail} rank
+ * @param {Scene} scene
+ * @returns {Child[]}
+ */
+function sections(rank, scene) {
+  const { error, loaders, time_split: split, stacks, gaps } = rank;
+  const unlisted = rank.pending.filter(
+    (op) => !rank.recent.some(({ group, number }) => group === op.group && number === op.number),
+  );
+  const operations = [...rank.recent, ...unlisted].slice(-MOST_OPERATIONS);
+  const place = error?.location ?? rank.location;
+  return [
+    scene.evidence &&
+      h("p", { class: "footnote" }, "This is the rank's latest state, not that at the alert."),
+    h("p", { class: "rank-status", "data-key": "status" }, prose(rank.status)),
+    error && h("pre", { class: "exception" }, `${error.type}: ${error.message}`),
+    place && source(place),
+    facts("tallies", {
+      Steps: count(rank.steps),
+      Batches: count(rank.batches),
+      Collectives: count(rank.collectives),
+    }),
+    section("Time split", split ? timeSplit(split) : missing("Not measured.")),
+    section("Loaders", loaders.length ? loaderBars(loaders, scene) : missing("None seen.")),
+    section(
+      "Recent collectives",
+      operations.length ? operationsTable(operations) : missing("None reported."),
+    ),
+    section(
+      "Threads",
+      stacks.length
+        ? stacks.map((stack) =>
+            stackBox(stack, "idle", [h("b", {}, stack.name), h("small", {}, stack.role)]),
+          )
+        : missing("No stack reported."),
+    ),
+    section(
+      "Host and versions",
+      facts("facts", {
+        host: rank.host,
+        pid: rank.pid === null ? null : String(rank.pid),
+        "last heard": rank.heard_at ? moment(rank.heard_at) : "never",
+        phase: rank.phase,
+        "exit code": rank.exit_code === null ? null : String(rank.exit_code),
+        ...rank.versions,
+      }),
+    ),
+    gaps.length > 0 && section("Not observed", gaps.map(missing)),
+  ];
+}
+
+/**
+ * @param {string} title
+ * @param {Child} content
+ */
+function section(title, content) {
+  return h("section", { "data-key": title }, h("h3", {}, title), content);
+}
+
+/** @param {string} text */
+function missing(text) {
+  return h("p", { class: "footnote" }, prose(text));
+}
+
+/**
+ * @param {string} kind
+ * @param {Record<string, string | null>} values
+ */
+function facts(kind, values) {
+  const rows = Object.entries(values).map(
+    ([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)),
+  );
+  return h("dl", { class: kind }, rows);
+}
+
+/** @param {NonNullable<RankDetail["time_split"]>} split */
+function timeSplit({ data, compute, waiting }) {
+  /** @type {[string, number, number][]} */
+  const parts = [
+    ["data", 0, data],
+    ["compute", data, compute],
+    ["waiting", data + compute, waiting],
+  ];
+  const bars = parts.map(([name, from, share]) =>
+    svg("rect", { class: name, x: `${100 * from}%`, width: `${100 * share}%`, height: "100%" }),
+  );
+  const keys = parts.map(([name, , share]) =>
+    h("span", { class: name }, `${name} `, h("b", {}, percent(share))),
+  );
+  return h(
+    "div",
+    { class: "split" },
+    svg("svg", { "aria-hidden": "true" }, bars),
+    h("p", {}, keys),
+  );
+}

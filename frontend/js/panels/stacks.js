@@ -1,0 +1,119 @@
+/** Where the ranks are: stacks merged across ranks, the user's own frames first. */
+
+import { secondsSince } from "../api/clock.js";
+import { getStacks } from "../api/rest.js";
+import { blames, pacedLoader } from "../pages/scene.js";
+import { h, render } from "../ui/dom.js";
+import { ago, counted, fileAndLine } from "../ui/format.js";
+import { blank, card, tag } from "../ui/parts.js";
+import { nameRanks, ranksLabel } from "../ui/ranksets.js";
+
+/** @import { Location, Stack, Stacks } from "../api/types.js" */
+/** @import { Panel, Scene } from "../pages/scene.js" */
+
+/** Each request has some of the running ranks take their stacks, so it is not made often. */
+const EVERY_S = 5;
+const FRESH_S = 15;
+const MOST_OWN_FRAMES = 6;
+
+/**
+ * @param {Scene} scene
+ * @param {AbortSignal} signal
+ * @returns {Panel}
+ */
+export function stacksPanel(scene, signal) {
+  const body = h("div", { class: "card-body", tabindex: 0 });
+  const hint = h("small");
+  const loader = pacedLoader(
+    "the stacks",
+    async () => {
+      const stacks = scene.evidence?.stacks ?? (await getStacks(scene.run.id));
+      const sampled = scene.live && !scene.run.quiet;
+      render(hint, sampled ? "Samples of running ranks, innermost first" : "Innermost first");
+      render(body, ...merged(stacks, scene));
+    },
+    signal,
+  );
+  return {
+    element: card("Stacks", { name: "stacks", controls: hint }, loader.failure, body),
+    update(latest) {
+      scene = latest;
+      loader.follow(scene, EVERY_S);
+    },
+  };
+}
+
+/**
+ * @param {Stacks} stacks
+ * @param {Scene} scene
+ */
+function merged({ stacks, missing, omitted }, scene) {
+  if (stacks.length === 0) return [blank("No rank has sent a stack.")];
+  // A culprit's side threads may hold the lock that it wants, but are mostly bystanders.
+  const ordered = stacks.toSorted(
+    (a, b) => Number(a.role === "thread") - Number(b.role === "thread"),
+  );
+  const notes = [
+    omitted > 0 && `${counted(omitted, "more stack")} not shown.`,
+    missing && `No stack from ${nameRanks(missing)}.`,
+  ].filter(Boolean);
+  return [
+    ...ordered.map((stack) => {
+      const blamed = stack.role !== "thread" && blames(scene, stack.ranks);
+      const old = scene.live && !scene.run.quiet && secondsSince(stack.taken_at) > FRESH_S;
+      return stackBox(stack, blamed ? scene.tone : "idle", [
+        ranksLabel(stack.ranks),
+        blamed && tag(),
+        h(
+          "small",
+          {},
+          stack.role === "thread" && "side thread ",
+          stack.name,
+          old && `, ${ago(stack.taken_at)}`,
+        ),
+      ]);
+    }),
+    notes.length > 0 && h("p", { class: "footnote" }, notes.join(" ")),
+  ];
+}
+
+/**
+ * @param {Stack} stack
+ * @param {import("../ui/looks.js").Tone} tone
+ * @param {import("../ui/dom.js").Leaf[]} title
+ */
+export function stackBox({ ranks, name, frames }, tone, title) {
+  const inward = frames.toReversed();
+  const own = inward.filter((frame) => frame.own).slice(0, MOST_OWN_FRAMES);
+  const folded = inward.filter((frame) => !own.includes(frame));
+  const [innermost] = inward;
+  const kind = folded.some((frame) => frame.own) ? "more frame" : "library frame";
+  return h(
+    "article",
+    { class: "stack", "data-key": `${ranks} ${name}`, "data-tone": tone },
+    h("header", {}, title),
+    own.length > 0 && h("ol", {}, own.map(frameRow)),
+    folded.length > 0 &&
+      h(
+        "details",
+        {},
+        h(
+          "summary",
+          {},
+          counted(folded.length, kind),
+          innermost && !innermost.own && `, ending in ${innermost.function}`,
+        ),
+        h("ol", {}, inward.map(frameRow)),
+      ),
+  );
+}
+
+/** @param {Location} frame */
+function frameRow(frame) {
+  return h(
+    "li",
+    { "data-own": frame.own },
+    h("span", { title: frame.file }, h("b", {}, fileAndLine(frame)), ` in ${frame.function}`),
+    frame.code && h("code", {}, frame.code),
+  );
+}

@@ -1,0 +1,85 @@
+/** Pending collectives: who has entered, who is missing, and a picture of who waits for whom. */
+
+import { secondsSince } from "../api/clock.js";
+import { waitGraph } from "../charts/wait-graph.js";
+import { blames } from "../pages/scene.js";
+import { h, render } from "../ui/dom.js";
+import { count, duration, fileAndLine } from "../ui/format.js";
+import { blank, card } from "../ui/parts.js";
+import { ranksLabel } from "../ui/ranksets.js";
+import { operationName, tensor } from "./operations.js";
+
+/** @import { Wait } from "../api/types.js" */
+/** @import { Panel, Scene } from "../pages/scene.js" */
+
+const TITLES = ["Pending", "Group", "Age", "Entered", "Missing"];
+
+/**
+ * @param {Scene} scene
+ * @param {AbortSignal} signal
+ * @returns {Panel}
+ */
+export function waitsPanel(scene, signal) {
+  const picture = h("div", { class: "wait-picture" });
+  const list = h("div", { class: "scroller", tabindex: 0 });
+  let widthPx = 0;
+
+  function draw() {
+    const { waits } = scene.picture;
+    const graph = widthPx > 0 && waitGraph(scene, widthPx);
+    render(picture, graph || (waits.length === 0 && blank("No rank is held up in a collective.")));
+    list.hidden = waits.length === 0;
+    const head = TITLES.map((title) => h("th", { scope: "col" }, title));
+    const rows = waits.map((wait) => row(wait, scene));
+    render(list, h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows)));
+  }
+
+  const resizes = new ResizeObserver(([entry]) => {
+    if (!entry || entry.contentRect.width === widthPx) return;
+    widthPx = entry.contentRect.width;
+    requestAnimationFrame(draw);
+  });
+  resizes.observe(picture);
+  signal.addEventListener("abort", () => resizes.disconnect());
+
+  return {
+    element: card("Who waits for whom", { name: "waits" }, picture, list),
+    update(latest) {
+      scene = latest;
+      draw();
+    },
+  };
+}
+
+/**
+ * @param {Wait} wait
+ * @param {Scene} scene
+ */
+function row({ operation, entered, missing, unobserved, since }, scene) {
+  const ageS = scene.live && operation.state === "pending" ? secondsSince(since) : operation.age_s;
+  const notes = [tensor(operation), operation.location && fileAndLine(operation.location)];
+  /** @param {string} ranks */
+  const side = (ranks) =>
+    h("span", { "data-tone": blames(scene, ranks) && scene.tone }, ranksLabel(ranks));
+  return h(
+    "tr",
+    {},
+    h(
+      "td",
+      {},
+      h("b", { class: "mono" }, operationName(operation)),
+      ` #${count(operation.number)}`,
+      operation.state === "failed" && ", failed",
+      h("small", {}, notes.filter(Boolean).join(" · ")),
+    ),
+    h("td", { "data-title": "Group" }, operation.group),
+    h("td", { "data-title": "Age" }, duration(ageS)),
+    h("td", { "data-title": "Entered" }, side(entered)),
+    h(
+      "td",
+      { "data-title": "Missing" },
+      missing ? side(missing) : !unobserved && "none",
+      unobserved && h("small", {}, ranksLabel(unobserved), " not observed"),
+    ),
+  );
+}

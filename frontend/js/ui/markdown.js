@@ -1,0 +1,71 @@
+/** An alert as Markdown, for a ticket or a chat. */
+
+import { runLink } from "./address.js";
+import { alertLook } from "./looks.js";
+
+/** @import { AlertBrief } from "../api/types.js" */
+
+/** @param {AlertBrief} alert */
+export function alertMarkdown(alert) {
+  const { location: place } = alert;
+  const link = new URL(runLink(alert.run, { alert: alert.id }), location.href);
+  const facts = [
+    `- **Job:** ${code(alert.job)}, run ${code(alert.run)}`,
+    `- **Alert:** ${alertLook(alert).label} (${code(alert.kind)}), ${alert.severity}`,
+    alert.culprit_ranks && `- **Culprit ranks:** ${alert.culprit_ranks}`,
+    alert.waiting_ranks && `- **Waiting ranks:** ${alert.waiting_ranks}`,
+    `- **Raised:** ${alert.fired_at}`,
+    alert.resolved_at && `- **Resolved:** ${alert.resolved_at}`,
+    !alert.resolved_at && alert.timeout_at && `- **Times out:** ${alert.timeout_at}`,
+  ];
+  const paragraphs = [
+    `### ${prose(alert.summary)}`,
+    alert.why && `**Why:** ${prose(alert.why)}`,
+    place && `**Where:** ${code(`${place.file}:${place.line}`)} in ${code(place.function)}`,
+    place?.code && block(place.code),
+    alert.next && `**Next:** ${prose(alert.next)}`,
+    facts.filter(Boolean).join("\n"),
+    `[Evidence in rankwatch](${link})`,
+  ];
+  return `${paragraphs.filter(Boolean).join("\n\n")}\n`;
+}
+
+/**
+ * Keeps the server's `code`, and stops the rest, which quotes exceptions, from becoming markup.
+ * @param {string} text
+ */
+function prose(text) {
+  return text
+    .replace(/\s+/g, " ")
+    .split(/`([^`]+)`/)
+    .map((part, index) =>
+      index % 2 ? code(part) : part.replace(/[\\`*[\]<>&~]|\b_+|_+\b/g, escaped),
+    )
+    .join("");
+}
+
+/** @param {string} marks */
+function escaped(marks) {
+  return marks.replace(/./g, "\\$&");
+}
+
+/** @param {string} text */
+function code(text) {
+  const ticks = fence(text, 1);
+  const pad = text.includes("`") ? " " : "";
+  return `${ticks}${pad}${text.replace(/\s+/g, " ")}${pad}${ticks}`;
+}
+
+/** @param {string} text */
+function block(text) {
+  return `${fence(text, 3)}python\n${text}\n${fence(text, 3)}`;
+}
+
+/**
+ * More backticks than the text has in a row.
+ * @param {string} text
+ * @param {number} least
+ */
+function fence(text, least) {
+  return "`".repeat(Math.max(least, ...(text.match(/`+/g) ?? []).map((run) => run.length + 1)));
+}
