@@ -31,7 +31,9 @@ def visit(browser: Browser) -> Iterator[Callable[..., Page]]:
     """``visit(root, query)`` opens the dashboard that is served under the URL ``root``."""
     # A zone away from UTC shows up any mixing of local and server times.
     context = browser.new_context(
-        viewport={"width": 1440, "height": 900}, timezone_id="Asia/Kolkata"
+        viewport={"width": 1440, "height": 900},
+        timezone_id="Asia/Kolkata",
+        permissions=["clipboard-read", "clipboard-write"],
     )
     context.set_default_timeout(PATIENCE_MS)
     problems: list[str] = []

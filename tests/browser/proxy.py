@@ -1,4 +1,7 @@
-"""A reverse proxy that serves the dashboard under a path prefix, and can be unplugged."""
+"""A reverse proxy that serves the dashboard under a path prefix, and can be unplugged.
+
+It adds a content security policy, as a careful deployment would.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,8 @@ from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 PREFIX = "/user/ada/proxy"
+HTML = b"\r\ncontent-type: text/html"
+POLICY = b"\r\ncontent-security-policy: script-src 'self'"
 
 
 class Proxy(socketserver.ThreadingTCPServer):
@@ -35,7 +40,8 @@ class _Connection(socketserver.BaseRequestHandler):
                     data = source.recv(65536)
                     if not data:
                         return
-                    other_end[source].sendall(data.replace(f"GET {PREFIX}/".encode(), b"GET /"))
+                    data = data.replace(f"GET {PREFIX}/".encode(), b"GET /")
+                    other_end[source].sendall(data.replace(HTML, POLICY + HTML))
 
 
 @contextmanager

@@ -6,49 +6,37 @@ import re
 from pathlib import Path
 from urllib.parse import urlencode
 
-from playwright.sync_api import Locator, Page, expect
+from playwright.sync_api import expect
 
+from tests.browser.driving import (
+    MARKUP,
+    assert_accessible,
+    chart_points,
+    drag_across_chart,
+    labels,
+    panel,
+    time_axis,
+    wait_for_updates,
+)
 from tests.browser.proxy import proxy_to
+from tests.harness.processes import wait_until
 from tests.harness.server import Server
 
 DRIES_ON_CUE = Path(__file__).with_name("dries_on_cue.py")
-MARKUP = '<img src="x"> & <b>bold</b>'
-
-
-def panel(page: Page, name: str) -> Locator:
-    return page.get_by_role("region", name=name)
-
-
-def wait_for_updates(page: Page) -> None:
-    for _ in range(3):
-        page.wait_for_event("requestfinished", lambda request: "/progress" in request.url)
-
-
-def time_axis(page: Page) -> list[str]:
-    return page.locator(".chart").evaluate("chart => chart.layout.xaxis.range")
-
-
-def drag_across_chart(page: Page) -> None:
-    box = page.locator(".chart .nsewdrag").bounding_box()
-    assert box
-    middle = box["y"] + box["height"] / 2
-    page.mouse.move(box["x"] + 0.2 * box["width"], middle)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 0.8 * box["width"], middle, steps=4)
-    page.mouse.up()
 
 
 def test_a_healthy_run_turns_into_a_named_hang(server, launch, visit, tmp_path):
     cue = tmp_path / "cue"
     job = launch(DRIES_ON_CUE, 2, env={"CUE": str(cue)})
     page = visit(server.url, f"?job={job.name}")
-    verdict, chart = panel(page, "Verdict"), panel(page, "Progress by rank")
-    rows = panel(page, "Ranks").locator("tbody tr")
+    verdict = panel(page, "Verdict")
+    rows = panel(page, "All ranks").locator("tbody tr")
 
     expect(verdict).to_have_attribute("data-tone", "ok")
     expect(page.locator(".figures")).to_contain_text("steps/s")
-    expect(chart.locator(".annotation", has_text="ranks 0-1")).to_be_visible()
+    expect(labels(page, "ranks 0-1")).to_be_visible()
     expect(rows).to_have_count(2)
+    assert_accessible(page)
 
     cue.touch()
     alert = server.wait_for_alert(job, "rank_exhausted")
@@ -58,8 +46,35 @@ def test_a_healthy_run_turns_into_a_named_hang(server, launch, visit, tmp_path):
     expect(verdict.locator(".source")).to_contain_text(f"{DRIES_ON_CUE.name}:")
     expect(verdict.locator(".source")).to_contain_text('dist.barrier()  # <img src="x">')
     expect(page).to_have_title(re.compile("^Blocked"))
-    expect(chart.locator(".annotation", has_text="rank 1")).to_contain_text("out of data")
+    expect(page.locator("#tab-icon")).to_have_attribute("href", "static/icons/critical.svg")
+    expect(labels(page, "· out of data")).to_contain_text("rank 1")
+    expect(labels(page, "rank 1: data ended at")).to_be_visible()
+    expect(page.get_by_role("link", name="Rank 1: Waiting, culprit")).to_be_visible()
+    waits = panel(page, "Who waits for whom")
+    expect(waits.get_by_role("img")).to_have_accessible_name(re.compile("0 waiting for rank 1"))
+    expect(waits.get_by_role("row").filter(has_text="all_reduce").get_by_role("cell")).to_have_text(
+        [re.compile("all_reduce"), "world", re.compile(r"\ds$"), "rank 0", "rank 1"]
+    )
+    stack = panel(page, "Stacks").get_by_role("article").first
+    expect(stack.get_by_role("listitem")).to_have_text([re.compile(r"dist\.barrier\(\)  ?# <img")])
+    stack.get_by_text("library frames").click()
+    expect(stack.get_by_role("listitem").filter(has_text="distributed_c10d.py")).to_be_visible()
     expect(rows.first.get_by_role("cell").first).to_have_text(re.compile(r"^1\s*culprit$"))
+
+    verdict.get_by_role("link", name="rank 1").click()
+    drawer = page.get_by_role("dialog", name="Rank 1")
+    for fact in ("Waiting in barrier", "Stream", "all_reduce", "MainThread", "torch", "compute"):
+        expect(drawer).to_contain_text(fact)
+    assert_accessible(page)
+    page.go_back()
+    expect(drawer).to_be_hidden()
+
+    verdict.get_by_role("button", name="Copy as Markdown").click()
+    expect(page.get_by_text("Copied as Markdown")).to_be_visible()
+    markdown = page.evaluate("navigator.clipboard.readText()")
+    assert markdown.startswith("### Rank 1 ran out of data")
+    assert '```python\ndist.barrier()  # <img src="x"> must stay text\n```' in markdown
+    assert f"({server.url}/?run={alert['run']}&alert={alert['id']})" in markdown
 
     timer = verdict.get_by_role("timer")
     expect(timer).to_have_text(re.compile(r"^2\dm \d\ds$"))
@@ -87,14 +102,15 @@ def test_updates_and_an_outage_leave_the_view_alone(server, launch, visit, tmp_p
         page.set_viewport_size({"width": 1440, "height": 600})
         verdict = panel(page, "Verdict")
         expect(verdict).to_have_attribute("data-tone", "ok")
-        page.wait_for_function("() => document.querySelector('.chart').data?.[0]?.x.length > 4")
+        wait_until(lambda: len(chart_points(page)) > 6, "a line to zoom into")
 
         drag_across_chart(page)
         reset = page.get_by_role("button", name="Reset zoom")
         expect(reset).to_be_visible()
         wait_for_updates(page)
         zoomed = time_axis(page)
-        expect(page.locator(".chart .annotation", has_text="rank")).not_to_have_count(0)
+        assert "since=" in page.url
+        expect(labels(page, "rank")).not_to_have_count(0)
         reset.focus()
         page.locator(".figures dt").first.select_text()
         page.evaluate("scrollTo(0, 100)")
@@ -117,8 +133,7 @@ def test_updates_and_an_outage_leave_the_view_alone(server, launch, visit, tmp_p
 
         reset.click()
         expect(reset).to_be_hidden()
-        wait_for_updates(page)
-        assert time_axis(page)[1] > zoomed[1]
+        wait_until(lambda: time_axis(page)[1] > zoomed[1], "the whole run in the chart")
         page.close()
 
 
@@ -131,7 +146,7 @@ def test_a_jobs_page_waits_for_it_and_follows_a_relaunch(server, launch, visit, 
 
     first = launch(DRIES_ON_CUE, 1, env=env)
     expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
-    run_id = page.locator(".heading a")
+    run_id = page.locator(".heading p a")
     first_id = run_id.inner_text()
     first.kill()
     expect(page.locator(".heading")).to_contain_text("Ended")
@@ -150,6 +165,7 @@ def test_with_no_runs_the_list_says_how_to_connect(visit, tmp_path):
         expect(page.locator(".snippet code")).to_have_text(
             ["import rankwatch; rankwatch.watch()", f"export RANKWATCH_URL={fresh.url}"]
         )
+        assert_accessible(page)
         page.close()
 
 

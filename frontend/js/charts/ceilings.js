@@ -91,11 +91,11 @@ export function ceilingMarks(ceilings, scene, [bottom, top], heightPx) {
       })),
     annotations: shown.toReversed().map((ceiling) => {
       const linePx = (heightPx * (ceiling.value - bottom)) / (top - bottom);
-      roofPx = Math.min(linePx + 1, roofPx - LABEL_PX);
+      roofPx = Math.min(linePx + (ceiling.reached ? 5 : 1), roofPx - LABEL_PX);
       return {
         text: plainLabel(`${ceiling.value > top ? "↑ " : ""}${caption(ceiling, scene)}`),
         font: { color: color(ceiling) },
-        bgcolor: themeColor("surface"),
+        bgcolor: ceiling.reached ? "transparent" : themeColor("surface"),
         borderpad: 0,
         xref: "paper",
         x: 0,

@@ -20,6 +20,7 @@ import { currentZoom } from "./zoom.js";
 const MARGIN = { t: 26, b: 32, l: 48, pad: 4 };
 const LABEL_HEIGHT_PX = 34;
 const LETTER_PX = 6.6;
+const HISTORY_LAG_MS = 5000;
 const MOST_LINES_IN_HOVER = 8;
 const MOST_MARKED_ALERTS = 8;
 /** A ceiling is drawn in place unless it would squeeze the lines into less than this share. */
@@ -40,9 +41,9 @@ export function progressFigure(progress, scene, scale, size) {
     values.map((value, index) =>
       scale !== "lag" || value === null ? value : value - (progress.high[index] ?? value),
     );
-  const drawable = x.length > 1 && progress.high.some(Boolean);
-  const all = drawable ? strands(progress, scene) : [];
   const zoom = currentZoom();
+  const drawable = x.length > 1 && (zoom !== undefined || progress.high.some(Boolean));
+  const all = drawable ? strands(progress, scene) : [];
   const ceilings = scale === "lag" || !drawable ? [] : ceilingsOf(progress, scene);
   const end = scale === "ahead" && !zoom ? nextEnd(ceilings, scene) : undefined;
   const ahead = end && end.at > (times.at(-1) ?? "") ? projection(end, progress, scene) : undefined;
@@ -53,7 +54,10 @@ export function progressFigure(progress, scene, scale, size) {
     heights,
     !!ahead,
   );
-  const period = [zoom?.since ?? times[0], zoom?.until ?? (ahead ? end?.at : times.at(-1))];
+  const period = [
+    zoom?.since ?? times[0],
+    zoom?.until ?? (ahead ? end?.at : rightEdge(times, scene)),
+  ];
 
   const letters = all.flatMap(({ name, note }) => [name.length + 1, note.length]);
   const margin = { ...MARGIN, r: 16 + LETTER_PX * Math.max(ahead ? 15 : 9, ...letters) };
@@ -65,7 +69,7 @@ export function progressFigure(progress, scene, scale, size) {
   const crowded = progress.banded || progress.lines.length > MOST_LINES_IN_HOVER;
   // Beside a suspect the others fade, and widen so that they still show from under its line.
   const quiet = all.some(({ standsOut }) => standsOut)
-    ? { color: themeColor("line"), width: 6 }
+    ? { color: themeColor("line"), width: 7 }
     : { color: themeColor("calm"), width: 2 };
   const dotted = all.filter(({ standsOut }) => standsOut && crosses.length === 0);
   // The tips of the lines are far from the right edge when the chart looks ahead.
@@ -101,7 +105,8 @@ export function progressFigure(progress, scene, scale, size) {
  * @returns {Partial<PlotData>[]}
  */
 function traces({ lines, color, standsOut }, scaled, quiet, crowded, x) {
-  const line = standsOut ? { color: themeColor(color), width: 2 } : quiet;
+  // A pick is wide enough to show from under a culprit's line.
+  const line = standsOut ? { color: themeColor(color), width: color === "pick" ? 4 : 2 } : quiet;
   if (!crowded || (standsOut && lines.length <= MOST_LINES_IN_HOVER)) {
     return lines.map(({ rank, values }) => ({
       name: `rank ${rank}`,
@@ -180,8 +185,7 @@ function endLabels(all, scaled, [bottom, top], heightPx, scale) {
       const floorPx = LABEL_HEIGHT_PX * (ends.length - 1 - index);
       const placedPx = Math.max(floorPx, Math.min(idealPx, ceilingPx));
       ceilingPx = placedPx - LABEL_HEIGHT_PX;
-      const lag = value < 0 ? `${count(-value)} behind` : "level";
-      const note = scale === "lag" ? lag : strand.note;
+      const note = scale === "lag" ? lagNote(strand, scaled) : strand.note;
       return {
         text: `<b>${plainLabel(strand.name)}</b><br>${plainLabel(note)}`,
         font: { size: 12, color: themeColor(strand.standsOut ? strand.color : "muted") },
@@ -196,6 +200,30 @@ function endLabels(all, scaled, [bottom, top], heightPx, scale) {
         showarrow: false,
       };
     });
+}
+
+/**
+ * @param {Strand} strand
+ * @param {Scaler} scaled
+ */
+function lagNote({ lines, values }, scaled) {
+  const lags = [values, ...lines.map((line) => line.values)].map((each) =>
+    Math.abs(lastValue(scaled(each))),
+  );
+  const [least, most] = [Math.min(...lags), Math.max(...lags)];
+  if (most === 0) return "level";
+  return `${least === most ? "" : `${count(least)}–`}${count(most)} behind`;
+}
+
+/**
+ * History lags the verdict a little, and a fresh alert's mark must not fall off the chart.
+ * @param {string[]} times
+ * @param {Scene} scene
+ */
+function rightEdge(times, { alert }) {
+  const last = times.at(-1);
+  const beyondMs = Date.parse(alert?.fired_at ?? "") - Date.parse(last ?? "");
+  return beyondMs > 0 && beyondMs < HISTORY_LAG_MS ? alert?.fired_at : last;
 }
 
 /**

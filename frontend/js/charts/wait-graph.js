@@ -2,7 +2,7 @@
 
 import { svg } from "../ui/dom.js";
 import { RANK_LOOKS } from "../ui/looks.js";
-import { hasRank, nameRanks, parseRanks } from "../ui/ranksets.js";
+import { hasRank, nameRanks, parseRanks, writeRanks } from "../ui/ranksets.js";
 
 /** @import { RankState } from "../api/types.js" */
 /** @import { Scene } from "../pages/scene.js" */
@@ -77,7 +77,7 @@ export function waitGraph(scene, widthPx) {
  * @param {Scene} scene
  * @returns {Link[]}
  */
-function linksOf({ picture, alert }) {
+function linksOf({ picture, alert, culprits }) {
   if (picture.waits.length === 0 && alert?.kind === "straggler" && alert.waiting_ranks) {
     return [
       { note: "step after step", entered: alert.waiting_ranks, missing: alert.culprit_ranks },
@@ -86,7 +86,13 @@ function linksOf({ picture, alert }) {
   return picture.waits.map(({ operation, entered, missing, unobserved }) => ({
     note: `in ${operation.name}`,
     entered,
-    missing: missing || unobserved,
+    // Beside ranks that are known to be missing, an unobserved one counts only if it is blamed.
+    missing: missing
+      ? writeRanks([
+          ...parseRanks(missing),
+          ...parseRanks(unobserved).filter((r) => culprits.has(r)),
+        ])
+      : unobserved,
   }));
 }
 

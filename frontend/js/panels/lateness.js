@@ -21,7 +21,7 @@ const FASTEST_S = 3;
 /** Below this share of the time, lateness is jitter. */
 const NOTABLE = 0.05;
 const TICK_PX = 22;
-const MARGIN = { t: 4, b: 32, l: 48, r: 16, pad: 4 };
+const MARGIN = { t: 8, b: 32, l: 48, r: 16, pad: 4 };
 
 /**
  * @param {Scene} scene
@@ -120,8 +120,8 @@ function heatMap({ times, rows }, size) {
         ygap: rows.length <= 16 ? 3 : 0,
         colorscale: [
           [0, themeColor("sunken")],
-          [0.25, themeColor("heat-low")],
-          [0.55, themeColor("heat-mid")],
+          [0.12, themeColor("heat-low")],
+          [0.38, themeColor("heat-mid")],
           [1, themeColor("heat-high")],
         ],
         showscale: false,

@@ -34,6 +34,9 @@ const SCALES = [
   ["lag", "Behind leader"],
 ];
 
+/** @type {Record<string, Scale>} Alerts whose fault does not show in the totals. */
+const TELLING_SCALES = { uneven_loaders: "ahead", out_of_step: "lag" };
+
 /**
  * @param {Scene} scene
  * @param {AbortSignal} signal
@@ -41,8 +44,7 @@ const SCALES = [
  */
 export function progressPanel(scene, signal) {
   const metric = () => chosen("metric", METRICS) ?? movingMetric(scene.run);
-  const scale = () =>
-    chosen("scale", SCALES) ?? (scene.alert?.kind === "uneven_loaders" ? "ahead" : "total");
+  const scale = () => chosen("scale", SCALES) ?? TELLING_SCALES[scene.alert?.kind ?? ""] ?? "total";
 
   const metrics = choice("Metric", METRICS, (value) => changeView({ metric: value }));
   const scales = choice("Scale", SCALES, (value) => changeView({ scale: value }));
@@ -67,8 +69,9 @@ export function progressPanel(scene, signal) {
       ]);
       const query = { metric: metric(), ranks, points: POINTS, ...spanOf(scene) };
       const progress = await getProgress(scene.run.id, query);
-      await chart.draw((size) => progressFigure(progress, scene, scale(), size));
       const counted = progress.high.some(Boolean);
+      stage.toggleAttribute("data-empty", !counted && !currentZoom());
+      await chart.draw((size) => progressFigure(progress, scene, scale(), size));
       const yet = scene.live && !currentZoom() ? " yet" : "";
       render(note, !counted && `No ${query.metric} counted${yet}.`);
     },
@@ -79,9 +82,9 @@ export function progressPanel(scene, signal) {
     "div",
     { class: "controls" },
     zoom.element,
-    picker.element,
     scales.element,
     metrics.element,
+    picker.element,
   );
   const stage = h("div", { class: "stage" }, chart.element, note);
   return {

@@ -6,7 +6,7 @@ import { blames, pacedLoader } from "../pages/scene.js";
 import { h, render } from "../ui/dom.js";
 import { ago, counted, fileAndLine } from "../ui/format.js";
 import { blank, card, tag } from "../ui/parts.js";
-import { nameRanks, ranksLabel } from "../ui/ranksets.js";
+import { hasRank, nameRanks, ranksLabel } from "../ui/ranksets.js";
 
 /** @import { Location, Stack, Stacks } from "../api/types.js" */
 /** @import { Panel, Scene } from "../pages/scene.js" */
@@ -28,7 +28,7 @@ export function stacksPanel(scene, signal) {
     "the stacks",
     async () => {
       const stacks = scene.evidence?.stacks ?? (await getStacks(scene.run.id));
-      const sampled = scene.live && !scene.run.quiet;
+      const sampled = scene.picture.states.running;
       render(hint, sampled ? "Samples of running ranks, innermost first" : "Innermost first");
       render(body, ...merged(stacks, scene));
     },
@@ -59,8 +59,10 @@ function merged({ stacks, missing, omitted }, scene) {
   ].filter(Boolean);
   return [
     ...ordered.map((stack) => {
-      const blamed = stack.role !== "thread" && blames(scene, stack.ranks);
-      const old = scene.live && !scene.run.quiet && secondsSince(stack.taken_at) > FRESH_S;
+      // A running rank's stack is a sample, whose line is not the one at fault.
+      const sampled = hasRank(scene.picture.states.running ?? "", Number.parseInt(stack.ranks, 10));
+      const blamed = !sampled && stack.role !== "thread" && blames(scene, stack.ranks);
+      const old = scene.live && sampled && secondsSince(stack.taken_at) > FRESH_S;
       return stackBox(stack, blamed ? scene.tone : "idle", [
         ranksLabel(stack.ranks),
         blamed && tag(),

@@ -74,7 +74,7 @@ function afterword({ resolved_at, id }, { ended_at, alert }) {
 
 /** @param {RunDetail} run */
 function countdown(run) {
-  const due = deadline(run);
+  const due = deadline(run, run.alert?.timeout_at ? run.picture.waits[0]?.since : undefined);
   if (!due) return null;
   return clock(due.label, due.leftS, meter(due.shareLeft), h("small", {}, `at ${moment(due.at)}`));
 }
@@ -124,7 +124,8 @@ function sides(role, awaited, waiting) {
   return h(
     "dl",
     { class: "parties" },
-    awaited && [h("dt", {}, role), h("dd", { class: "culprit" }, ranksLabel(awaited))],
+    h("dt", {}, role),
+    awaited ? h("dd", { class: "culprit" }, ranksLabel(awaited)) : h("dd", {}, "no one rank"),
     waiting && [h("dt", {}, "Waiting"), h("dd", {}, ranksLabel(waiting))],
   );
 }

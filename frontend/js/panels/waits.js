@@ -3,6 +3,7 @@
 import { secondsSince } from "../api/clock.js";
 import { waitGraph } from "../charts/wait-graph.js";
 import { blames } from "../pages/scene.js";
+import { viewLink } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
 import { count, duration, fileAndLine } from "../ui/format.js";
 import { blank, card } from "../ui/parts.js";
@@ -27,7 +28,7 @@ export function waitsPanel(scene, signal) {
   function draw() {
     const { waits } = scene.picture;
     const graph = widthPx > 0 && waitGraph(scene, widthPx);
-    render(picture, graph || (waits.length === 0 && blank("No rank is held up in a collective.")));
+    render(picture, graph || (waits.length === 0 && noWaits(scene)));
     list.hidden = waits.length === 0;
     const head = TITLES.map((title) => h("th", { scope: "col" }, title));
     const rows = waits.map((wait) => row(wait, scene));
@@ -49,6 +50,16 @@ export function waitsPanel(scene, signal) {
       draw();
     },
   };
+}
+
+/**
+ * Once a hung job has been killed nobody waits any more, but its alert remembers who did.
+ * @param {Scene} scene
+ */
+function noWaits({ run, alert, evidence }) {
+  if (!run.ended_at || evidence) return blank("No rank is held up in a collective.");
+  const link = alert && viewLink({ alert: alert.id }, {}, "See who waited at the alert");
+  return h("p", { class: "blank" }, h("span", {}, "The run has ended. ", link));
 }
 
 /**
