@@ -22,6 +22,7 @@ from tests.harness.server import Server
 WEEK_S = 7 * 24 * 3600
 STEPS_PER_S = 4
 MEMORY_SAMPLES = 6
+CLOCKS = {"TaskDuration": "by the wall clock", "ThreadTime": "of CPU"}
 
 #: Notes when each part has first been painted, and when the page's thread was held up.
 STOPWATCH = """
@@ -69,7 +70,11 @@ def main():
         backdate(server, crowd, WEEK_S, STEPS_PER_S)
         wait_for_everyone(server, crowd)
         time_openings("A week-long run", browser, url, options.opens)
-        print(f"Load average at the end: {os.getloadavg()[0]:.1f}")
+
+
+def load():
+    """Other work on the machine shows here, and in every time that is measured."""
+    return f"load average {os.getloadavg()[0]:.1f}"
 
 
 def wait_for_everyone(server, crowd):
@@ -99,7 +104,7 @@ def time_openings(title, browser, url, times):
         page = open_page(browser, url)
         painted.append(page.evaluate("paintedMs"))
         page.close()
-    print(f"{title}, opened {times} times with an empty cache:")
+    print(f"{title}, opened {times} times with an empty cache ({load()}):")
     for part in ("verdict", "charts"):
         each = [ms[part] for ms in painted]
         print(f"  {part} visible: median {statistics.median(each):,.0f} ms, max {max(each):,.0f}")
@@ -121,7 +126,7 @@ def watch(browser, url, crowd, seconds):
     session.on("Network.loadingFinished", lambda e: seen.update(rest=e["encodedDataLength"]))
     session.send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0})
     session.send("Performance.enable")
-    began, busy_s, long_tasks, memory = time.monotonic(), 0.0, [], []
+    began, spent_s, long_tasks, memory = time.monotonic(), Counter(), [], []
     for sample in range(MEMORY_SAMPLES):
         if sample == MEMORY_SAMPLES // 2:
             crowd.stall(crowd.world_size * 5 // 7)
@@ -129,7 +134,8 @@ def watch(browser, url, crowd, seconds):
         page.evaluate("longTasks.length = 0")
         before = metrics()
         page.wait_for_timeout(1000 * seconds / MEMORY_SAMPLES)
-        busy_s += metrics()["TaskDuration"] - before["TaskDuration"]
+        after = metrics()
+        spent_s.update({name: after[name] - before[name] for name in CLOCKS})
         long_tasks += page.evaluate("longTasks")
         session.send("HeapProfiler.collectGarbage")
         memory.append(metrics())
@@ -137,8 +143,11 @@ def watch(browser, url, crowd, seconds):
     verdict = page.locator(".verdict h2").inner_text()
     page.close()
 
-    print(f"One tab for {elapsed_s:.0f} s and {seen['updates']} updates, ending on: {verdict}")
-    print(f"  all of the page's work, per update: {1000 * busy_s / seen['updates']:.0f} ms")
+    print(f"One tab for {elapsed_s:.0f} s and {seen['updates']} updates ({load()}):")
+    print(f"  last verdict: {verdict}")
+    for name, clock in CLOCKS.items():
+        each_ms = 1000 * spent_s[name] / seen["updates"]
+        print(f"  all of the page's work, per update: {each_ms:.0f} ms {clock}")
     print(f"  longest task: {f'{max(long_tasks):.0f}' if long_tasks else 'under 50'} ms")
     print(f"  tasks over 200 ms: {sum(ms > 200 for ms in long_tasks)}")
     print(f"  feed: {seen['feed'] / elapsed_s / 1000:.1f} KB/s")

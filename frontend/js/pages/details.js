@@ -1,5 +1,6 @@
 /** The panels below the verdict, in the page's order. */
 
+import { loadPlotly } from "../charts/plotly.js";
 import { alertsPanel } from "../panels/alerts.js";
 import { gapsPanel } from "../panels/gaps.js";
 import { hostsPanel } from "../panels/hosts.js";
@@ -34,5 +35,7 @@ const PANELS = [
  * @param {AbortSignal} signal
  */
 export function detailPanels(scene, signal) {
+  // Fetched alongside the history. A failure is reported by the chart that then needs it.
+  loadPlotly().catch(() => {});
   return PANELS.map((create) => create(scene, signal));
 }

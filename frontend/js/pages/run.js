@@ -137,12 +137,19 @@ function follow(page, run, chosen, outer) {
   subscribe({ run: run.id, job: run.job }, { onFeed, onUnknown, onLost: showDisconnected }, signal);
 
   // The verdict does not wait for the code of the panels below it.
-  import("./details.js").then(
-    ({ detailPanels }) => signal.aborted || add(...detailPanels(scene, signal)),
-    // A browser never fetches a module again once it has failed.
-    () =>
-      grid.append(button("The rest of this page did not load. Reload", () => location.reload())),
-  );
+  painted()
+    .then(() => import("./details.js"))
+    .then(
+      ({ detailPanels }) => signal.aborted || add(...detailPanels(scene, signal)),
+      // A browser never fetches a module again once it has failed.
+      () =>
+        grid.append(button("The rest of this page did not load. Reload", () => location.reload())),
+    );
+}
+
+/** Resolves once the browser has shown what is on the page. */
+function painted() {
+  return new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 }
 
 /**

@@ -1,26 +1,79 @@
-"""Serves the dashboard's files, and the Plotly that ships in its Python package."""
+"""Serves the dashboard's files, and the Plotly that ships in its Python package.
+
+They are served from memory. Under a large job the event loop seldom lets go of the interpreter,
+and a file read in pieces on another thread would take seconds.
+"""
 
 from __future__ import annotations
 
+import asyncio
+import gzip
 import importlib.util
+import posixpath
+import re
+import zlib
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from fastapi import FastAPI
-from fastapi.responses import FileResponse, Response
-from fastapi.staticfiles import StaticFiles
+from fastapi import FastAPI, HTTPException, Request, Response
 
 from rankwatch_server import resources
 
-#: File names carry no version, so a browser must ask whether its copy is current.
-_REVALIDATE = {"Cache-Control": "no-cache"}
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_ENTRY = "js/main.js"
+_IMPORT = re.compile(r'^(?:import .*|\}) from "(\.[^"]+)";$', re.MULTILINE)
 
 
-class _Files(StaticFiles):
-    def file_response(self, *args: Any, **kwargs: Any) -> Response:
-        response = super().file_response(*args, **kwargs)
-        response.headers.update(_REVALIDATE)
-        return response
+@dataclass
+class _Content:
+    modified_ns: int
+    etag: str
+    plain: bytes
+    zipped: bytes
+
+
+class _File:
+    """Read again when it has changed, so that an edit shows on the next reload."""
+
+    def __init__(self, path: Path, head: str = "") -> None:
+        self._path, self._head = path, head.encode()
+        self._content: _Content | None = None
+
+    async def answer(self, request: Request) -> Response:
+        content, modified_ns = self._content, self._path.stat().st_mtime_ns
+        if content is None or content.modified_ns != modified_ns:
+            content = self._content = await asyncio.to_thread(self._read, modified_ns)
+        # File names carry no version, so a browser must ask whether its copy is current.
+        headers = {"Cache-Control": "no-cache", "ETag": content.etag, "Vary": "Accept-Encoding"}
+        if content.etag in request.headers.get("If-None-Match", ""):
+            return Response(status_code=304, headers=headers)
+        body = content.plain
+        if "gzip" in request.headers.get("Accept-Encoding", ""):
+            body, headers["Content-Encoding"] = content.zipped, "gzip"
+        return Response(body, headers=headers, media_type=_TYPES[self._path.suffix])
+
+    def _read(self, modified_ns: int) -> _Content:
+        plain = self._path.read_bytes()
+        if self._head:
+            plain = plain.replace(b"</head>", self._head + b"</head>")
+        etag = f'W/"{len(plain):x}-{zlib.crc32(plain):x}"'
+        return _Content(modified_ns, etag, plain, gzip.compress(plain, 4))
+
+
+def _modules(frontend: Path) -> list[str]:
+    """All that the first view imports. A browser would find them one level at a time."""
+    found = [_ENTRY]
+    for name in found:
+        for relative in _IMPORT.findall((frontend / name).read_text(encoding="utf-8")):
+            imported = posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
+            if imported not in found:
+                found.append(imported)
+    return found
 
 
 def mount(app: FastAPI) -> None:
@@ -29,9 +82,20 @@ def mount(app: FastAPI) -> None:
     assert plotly is not None
     assert plotly.origin is not None
 
-    @app.get("/", include_in_schema=False)
-    async def index() -> FileResponse:
-        return FileResponse(frontend / "index.html", headers=_REVALIDATE)
+    files = {
+        path.relative_to(frontend).as_posix(): _File(path)
+        for path in frontend.rglob("*")
+        if path.suffix in _TYPES
+    }
+    files["vendor/plotly.min.js"] = _File(Path(plotly.origin).parent / "package_data/plotly.min.js")
+    links = (f'<link rel="modulepreload" href="static/{name}">' for name in _modules(frontend))
+    index = _File(frontend / "index.html", head="".join(links))
 
-    app.mount("/static/vendor", _Files(directory=Path(plotly.origin).parent / "package_data"))
-    app.mount("/static", _Files(directory=frontend))
+    async def static(request: Request) -> Response:
+        file = files.get(request.path_params["name"])
+        if file is None:
+            raise HTTPException(404, "There is no such file.")
+        return await file.answer(request)
+
+    app.add_route("/", index.answer, include_in_schema=False)
+    app.add_route("/static/{name:path}", static, include_in_schema=False)

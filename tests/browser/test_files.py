@@ -1,0 +1,20 @@
+"""How the dashboard's files are served."""
+
+import re
+
+
+def test_a_file_is_compressed_and_then_only_confirmed(server):
+    first = server.http.get("/static/vendor/plotly.min.js")
+    assert first.num_bytes_downloaded < len(first.content) / 2
+    plain = server.http.get(first.url, headers={"Accept-Encoding": "identity"})
+    assert (plain.content, plain.num_bytes_downloaded) == (first.content, len(first.content))
+
+    again = server.http.get(first.url, headers={"If-None-Match": first.headers["ETag"]})
+    assert (again.status_code, again.content) == (304, b"")
+    assert server.http.get("/static/js/nothing.js").status_code == 404
+
+
+def test_the_page_preloads_the_verdicts_code_and_not_the_charts(server):
+    preloaded = re.findall(r'"modulepreload" href="([^"]+)"', server.http.get("/").text)
+    assert "static/js/panels/verdict.js" in preloaded
+    assert not [name for name in preloaded if "/charts/" in name]
