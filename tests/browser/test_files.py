@@ -1,6 +1,7 @@
 """How the dashboard's files are served."""
 
 import re
+from urllib.parse import urljoin
 
 
 def test_a_file_is_compressed_and_then_only_confirmed(server):
@@ -14,7 +15,12 @@ def test_a_file_is_compressed_and_then_only_confirmed(server):
     assert server.http.get("/static/js/nothing.js").status_code == 404
 
 
-def test_the_page_preloads_the_verdicts_code_and_not_the_charts(server):
+def test_the_page_preloads_just_what_the_verdict_imports(server):
+    needed = ["static/js/main.js"]
+    for module in needed:
+        imports = re.findall(r'from "(\S+)";$', server.http.get(module).text, re.MULTILINE)
+        needed += {urljoin(module, name) for name in imports}.difference(needed)
+
     preloaded = re.findall(r'"modulepreload" href="([^"]+)"', server.http.get("/").text)
-    assert "static/js/panels/verdict.js" in preloaded
-    assert not [name for name in preloaded if "/charts/" in name]
+    assert sorted(preloaded) == sorted(needed[1:])
+    assert not [module for module in needed if "/charts/" in module]

@@ -31,12 +31,13 @@ export function loaderBars(loaders, scene) {
   return numbers.map((number) => {
     const rows = loaders.filter(({ loader }) => loader === number);
     const longest = Math.max(1, ...rows.map(extent));
+    const endless = rows.some(({ length, state }) => length === null && state === "open");
     const { name, dataset, location } = /** @type {Loader} */ (rows[0]);
     return h(
       "div",
       { class: "loop", "data-key": number },
       h("h3", {}, name || dataset || "Loader", location && h("small", {}, fileAndLine(location))),
-      rows.map((row) => bar(row, longest, scene)),
+      rows.map((row) => bar(row, longest, endless, scene)),
     );
   });
 }
@@ -52,9 +53,10 @@ function extent({ length, position, state }) {
 /**
  * @param {Loader} row
  * @param {number} longest
+ * @param {boolean} endless Some stream of this loop has not yet shown how long it is.
  * @param {Scene} scene
  */
-function bar(row, longest, scene) {
+function bar(row, longest, endless, scene) {
   const known = row.length !== null || row.state === "exhausted";
   const shortBy = known ? longest - extent(row) : 0;
   const blamed = shortBy > 0 && blames(scene, row.ranks);
@@ -86,6 +88,6 @@ function bar(row, longest, scene) {
       svg("rect", { class: "drawn", width: share(row.position) }),
     ),
     h("small", {}, facts.filter(Boolean).join(" · ")),
-    shortBy > 0 && h("em", {}, `${count(shortBy)} fewer`),
+    shortBy > 0 && h("em", {}, `${endless ? "at least " : ""}${count(shortBy)} fewer`),
   );
 }

@@ -9,8 +9,6 @@ from __future__ import annotations
 import asyncio
 import gzip
 import importlib.util
-import posixpath
-import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,8 +23,6 @@ _TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-_ENTRY = "js/main.js"
-_IMPORT = re.compile(r'^(?:import .*|\}) from "(\.[^"]+)";$', re.MULTILINE)
 
 
 @dataclass
@@ -40,8 +36,8 @@ class _Content:
 class _File:
     """Read again when it has changed, so that an edit shows on the next reload."""
 
-    def __init__(self, path: Path, head: str = "") -> None:
-        self._path, self._head = path, head.encode()
+    def __init__(self, path: Path) -> None:
+        self._path = path
         self._content: _Content | None = None
 
     async def answer(self, request: Request) -> Response:
@@ -59,21 +55,8 @@ class _File:
 
     def _read(self, modified_ns: int) -> _Content:
         plain = self._path.read_bytes()
-        if self._head:
-            plain = plain.replace(b"</head>", self._head + b"</head>")
         etag = f'W/"{len(plain):x}-{zlib.crc32(plain):x}"'
         return _Content(modified_ns, etag, plain, gzip.compress(plain, 4))
-
-
-def _modules(frontend: Path) -> list[str]:
-    """All that the first view imports. A browser would find them one level at a time."""
-    found = [_ENTRY]
-    for name in found:
-        for relative in _IMPORT.findall((frontend / name).read_text(encoding="utf-8")):
-            imported = posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
-            if imported not in found:
-                found.append(imported)
-    return found
 
 
 def mount(app: FastAPI) -> None:
@@ -88,8 +71,6 @@ def mount(app: FastAPI) -> None:
         if path.suffix in _TYPES
     }
     files["vendor/plotly.min.js"] = _File(Path(plotly.origin).parent / "package_data/plotly.min.js")
-    links = (f'<link rel="modulepreload" href="static/{name}">' for name in _modules(frontend))
-    index = _File(frontend / "index.html", head="".join(links))
 
     async def static(request: Request) -> Response:
         file = files.get(request.path_params["name"])
@@ -97,5 +78,5 @@ def mount(app: FastAPI) -> None:
             raise HTTPException(404, "There is no such file.")
         return await file.answer(request)
 
-    app.add_route("/", index.answer, include_in_schema=False)
+    app.add_route("/", files["index.html"].answer, include_in_schema=False)
     app.add_route("/static/{name:path}", static, include_in_schema=False)
