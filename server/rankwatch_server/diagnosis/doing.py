@@ -75,6 +75,7 @@ def exception(error: Error) -> str:
     if not lines:
         return error.type
     line = lines[-1].removeprefix(f"{error.type}: ") if "Traceback" in error.message else lines[0]
+    line = line if len(line) <= 160 else line.partition(". ")[0]
     return f"{error.type}: {line if len(line) <= 160 else line[:159] + '…'}"
 
 
