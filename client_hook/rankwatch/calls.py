@@ -26,6 +26,7 @@ class Call:
     root: int | None = None
     reduction: str | None = None
     awaited = False
+    on_device = False
     #: The Flight Recorder has its own entry for this call, under this ``op_id``.
     recorded_as: int | None = None
     #: A weak reference to the handle of an asynchronous call.
@@ -59,6 +60,7 @@ class Call:
             site=stacks.locate(self.site),
             awaited=self.awaited,
             background=self.background,
+            on_device=self.on_device,
         )
 
 

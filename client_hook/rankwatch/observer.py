@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from rankwatch.encoding import encode
 from rankwatch.facts import facts
-from rankwatch.probes import endings, groups, operations, replicas, stacks
+from rankwatch.probes import endings, groups, operations, recorder, replicas, stacks
 from rankwatch.probes.activity import ActivityProbe
 from rankwatch.probes.workers import WorkerStacks
 from rankwatch.protocol import Activity, Evidence, Pass, Phase, Report, Stack, Want
@@ -47,6 +47,10 @@ class Observer:
         self._sent_first: object = None
         self._evidence: Evidence | None = None
         self._evidence_for: object = None
+        self._holds = False
+
+    def glance(self) -> None:
+        guarded("activity", self._activity.glance)
 
     def is_quiet(self) -> bool:
         """Nothing has moved for longer than this job's steps explain."""
@@ -58,8 +62,11 @@ class Observer:
         steps, batches, lanes = self.sampler.read()
         now, quiet = time.monotonic(), self.is_quiet()
         stack = guarded("stacks", stacks.training_stack) or []
+        pending = self._evidence.pending if self._evidence and self._holds else []
+        queued = any(op.on_device and op.name != "send" for op in pending)
+        moved_at, step_s = self.sampler.moved_at, self.sampler.step_s
         activity = guarded(
-            "activity", lambda: self._activity.look(stack, self.sampler.moved_at, quiet=quiet)
+            "activity", lambda: self._activity.look(stack, moved_at, quiet=quiet, queued=queued)
         )
         report = Report(
             rank=rank,
@@ -68,9 +75,12 @@ class Observer:
             batches=batches,
             lanes=lanes,
             quiet_s=round(now - self.sampler.moved_at, 2),
-            step_s=self.sampler.step_s,
+            step_s=step_s,
             data_s=round(facts.data_s, 3),
             gc_s=round(facts.gc_s, 3),
+            communication_share=guarded(
+                "timing", lambda: recorder.communication_share(step_s or 0)
+            ),
             activity=activity or Activity(),
             phase=_phase(now),
             pulse=self.sampler.take(),
@@ -83,6 +93,7 @@ class Observer:
         if final or quiet or want == "evidence":
             urgent = final or want == "evidence"
             guarded("collectives", lambda: self._add_evidence(report, stack, urgent=urgent))
+        self._holds = report.evidence_holds
         moved = quiet and self._if_changed("stack", (stack, self.workers.latest())) is not None
         if moved or report.evidence or want == "stacks" or "stacks" not in self._sent:
             self._sent["stacks"] = True
@@ -93,23 +104,31 @@ class Observer:
 
     def _add_evidence(self, report: Report, stack: list[stacks.Line], *, urgent: bool) -> None:
         """Dump again only if what the last dump showed may have changed: it holds the GIL."""
-        waiting = bool(self._evidence and self._evidence.pending)
-        situation = self.sampler.progress, waiting and (stack, operations.completions())
-        holds = self._evidence is not None and situation == self._evidence_for
+        holds = self._evidence is not None and self._evidence_for == self._situation(report, stack)
         since_s = time.monotonic() - self._dumped_at
-        if report.ending or since_s > (
-            self._dump_gap_s if holds and not urgent else MIN_DUMP_GAP_S
-        ):
-            self._dump_gap_s = min(2 * self._dump_gap_s, MAX_DUMP_GAP_S) if holds else 2.0
+        final = report.ending is not None
+        if final or since_s > (self._dump_gap_s if holds and not urgent else MIN_DUMP_GAP_S):
             before = self.sampler.progress
             lost_peer = report.error is not None and report.error.cause == "peer"
-            self._evidence = report.evidence = operations.gather(lost_peer=lost_peer)
+            try:
+                found = operations.gather(
+                    stack, report.activity.doing, lost_peer=lost_peer, final=final
+                )
+            except recorder.DeviceBusyError:
+                report.evidence_holds = holds
+                return
+            self._evidence = report.evidence = found
+            self._dump_gap_s = min(2 * self._dump_gap_s, MAX_DUMP_GAP_S) if holds else 2.0
             self._dumped_at = time.monotonic()
             self.sampler.read()
             holds = self.sampler.progress == before
-            waiting = bool(self._evidence.pending)
-            self._evidence_for = before, waiting and (stack, operations.completions())
+            self._evidence_for = holds and self._situation(report, stack)
         report.evidence_holds = holds
+
+    def _situation(self, report: Report, stack: list[stacks.Line]) -> object:
+        waiting = bool(self._evidence and self._evidence.pending)
+        on_device = report.activity.doing == "device" and "recorder" in facts.gaps
+        return self.sampler.progress, on_device, waiting and (stack, operations.completions())
 
     def _all_stacks(self) -> list[Stack]:
         training, *others = stacks.all_stacks()

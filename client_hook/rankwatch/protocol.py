@@ -77,6 +77,8 @@ class Group:
     #: Used by a helper thread, and so not paced by the training loop.
     background: bool = False
     destroyed: bool = False
+    #: Its calls return once they are queued on an accelerator, so a count runs ahead of the work.
+    on_device: bool = False
 
 
 @dataclass
@@ -108,6 +110,12 @@ class Op:
     index: int | None = None
     #: Queued on an accelerator, which may not have reached it yet.
     on_device: bool = False
+    #: It is behind an unfinished operation on that device.
+    queued: bool = False
+    #: The device has begun it. This is known only where the device's operations are timed.
+    started: bool = False
+    #: Not seen, but concluded from its group's count and from the stack.
+    inferred: bool = False
 
 
 @dataclass
@@ -233,6 +241,8 @@ class Report:
     step_s: float | None = None
     data_s: float = 0.0
     gc_s: float = 0.0
+    #: The share of time that the device has lately spent inside operations, where that is timed.
+    communication_share: float | None = None
     activity: Activity = field(default_factory=Activity)
     phase: Phase | None = None
     pulse: Pulse | None = None
@@ -300,6 +310,11 @@ class Reply:
 def pair_lane(one: int, other: int) -> str:
     """The lane on which two ranks count the messages between them, in both directions."""
     return f"~{min(one, other)}-{max(one, other)}"
+
+
+def message_channel(group: str, source: int | str, target: int | str, tag: int = 0) -> str:
+    """Both ends number a message by its group, source, destination and tag."""
+    return f"{group}/{source}>{target}#{tag}"
 
 
 def is_pair_lane(lane: str) -> bool:

@@ -102,6 +102,7 @@ class Reporter:
     def _turn(self) -> None:
         sampler = self._observer.sampler
         sampler.read()
+        self._observer.glance()
         identity = self._identifier.identify()
         if identity is not None:
             if self._link is None and time.monotonic() >= self._retry_at:

@@ -21,11 +21,16 @@ def _stderr_file() -> tuple[int, int] | None:
 _STDERR_AT_START = _stderr_file() if sys.__stderr__ else None
 
 
+def printable(text: str) -> str:
+    """Users' text must not drive the terminal."""
+    return _CONTROL.sub("?", text)
+
+
 def say(text: str) -> None:
     """Print in one write, past ``sys.stderr``, whose lock a forked child could inherit."""
     # If the job closed stderr, descriptor 2 may by now be one of its checkpoints.
     if _STDERR_AT_START is None or _stderr_file() != _STDERR_AT_START:
         return
-    lines = _CONTROL.sub("?", text).splitlines()
+    lines = printable(text).splitlines()
     with contextlib.suppress(OSError):
         os.write(2, "".join(f"[rankwatch] {line}\n" for line in lines).encode(errors="replace"))

@@ -63,6 +63,7 @@ class Hook:
             quiet_s=now - rank.moved_at,
             step_s=rank.job.step_s if rank.batches > 1 else None,
             data_s=rank.data_s,
+            communication_share=rank.communication_share,
             activity=activity,
             phase=rank.phase and dataclasses.replace(rank.phase, age_s=now - rank.phase.age_s),
             pulse=self._pulse(),

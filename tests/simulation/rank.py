@@ -20,8 +20,6 @@ class Issued:
     op: Op
     at: float
     members: list
-    #: When it began to run, which on a device is after all that was queued before it.
-    started: bool = False
 
 
 class Rank:
@@ -29,6 +27,7 @@ class Rank:
         self.number, self.job = number, job
         self.steps = self.batches = 0
         self.data_s = 0.0
+        self.communication_share = None
         self.lanes, self.issued, self.groups = {}, {}, {}
         self.passes, self.history = [], []
         self.moved_at = job.now
@@ -40,6 +39,7 @@ class Rank:
     def group(self, members, name):
         ranges = spans(members)
         group = Group(f"{name}{ranges}", name, ranges, self.job.backend, "", self.job.timeout_s)
+        group.on_device = self.job.backend == "nccl"
         if self.number in members:
             self.groups[group.id] = group
             self.lanes.setdefault(group.id, 0)

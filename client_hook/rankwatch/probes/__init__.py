@@ -13,8 +13,9 @@ def install() -> None:
 
 def reset() -> None:
     """Forget the parent's state in a forked child."""
-    from rankwatch.probes import endings, groups, replicas
+    from rankwatch.probes import devices, endings, groups, replicas
 
+    devices.reset()
     endings.reset()
     groups.reset()
     replicas.reset()
@@ -25,14 +26,25 @@ def _attach_to_torch() -> None:
 
     from rankwatch import calls, facts, passes
     from rankwatch.patching import hide_from_compiler, recognise_compiler
-    from rankwatch.probes import collectives, groups, join, loaders, pauses, replicas, stacks, steps
+    from rankwatch.probes import (
+        collectives,
+        devices,
+        groups,
+        join,
+        loaders,
+        pauses,
+        recorder,
+        replicas,
+        stacks,
+        steps,
+    )
 
     torch = sys.modules["torch"]
     facts.facts.versions["torch"] = str(getattr(torch, "__version__", "unknown"))
     recognise_compiler(torch)
     hide_from_compiler(calls, calls.Call, facts.Facts, facts.Lane, passes, passes.PassRecord)
     hide_from_compiler(groups.GroupLane, pauses, stacks)
-    for probe in (stacks, loaders, steps, groups, collectives, join, replicas):
+    for probe in (stacks, recorder, devices, loaders, steps, groups, collectives, join, replicas):
         try:
             hide_from_compiler(probe)
             probe.attach(torch)

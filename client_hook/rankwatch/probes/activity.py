@@ -2,6 +2,7 @@
 
 It is busy if its training thread uses real CPU or I/O, or a helper that this thread waits on does.
 Which helpers those can be follows from the kind of wait, so a busy logger does not hide a stall.
+A thread that waits for a device spins, so there the sign of work is a stack that changes.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import threading
 import time
 
 from rankwatch.facts import facts
-from rankwatch.probes import stacks, usage, waits, workers
+from rankwatch.probes import devices, stacks, usage, waits, workers
 from rankwatch.probes.stacks import Line
 from rankwatch.probes.usage import Usage
 from rankwatch.protocol import Activity, Doing
@@ -31,12 +32,21 @@ class ActivityProbe:
         self._used: dict[str, Usage] = {}
         self._wakeups = ""
         self._woke_at = 0.0
+        self._spinning_at: list[Line] | None = None
+        self._stirred_at = 0.0
 
-    def look(self, stack: list[Line], moved_at: float, *, quiet: bool) -> Activity:
+    def glance(self) -> None:
+        """A loop of short waits for the device is mostly seen waiting, so look at it often."""
+        if self._spinning_at is not None and stacks.training_stack() != self._spinning_at:
+            self._stirred_at = time.monotonic()
+
+    def look(self, stack: list[Line], moved_at: float, *, quiet: bool, queued: bool) -> Activity:
+        """``queued`` says that the device has unfinished operations."""
         own = stacks.innermost_own(stack)
         activity = Activity(where=stacks.locate(own), shadowing=facts.shadowing)
         if not quiet:
             self._measured_at, self._busy, self._wakeups = None, False, ""
+            self._spinning_at = None
             return activity
         now = time.monotonic()
         thread = next((t for t in threading.enumerate() if t.ident == facts.training_thread), None)
@@ -47,9 +57,19 @@ class ActivityProbe:
         if self._measured_at is None or now - self._measured_at >= MIN_INTERVAL_S:
             helpers = _awaited_helpers(activity.doing, stack, moved_at - STARTED_SLACK_S)
             self._measure([usage.thread_path(native_id), *helpers], activity.doing, now)
+        may_spin = queued or (activity.doing == "device" and devices.is_in_use())
+        if self._spins(stack if may_spin and self._busy else None, now):
+            activity.doing = "device" if activity.doing == "unknown" else activity.doing
+            activity.busy, activity.idle_s = False, round(now - self._stirred_at, 2)
+            return activity
         activity.busy = self._busy
         activity.idle_s = 0.0 if self._busy else round(now - max(moved_at, self._busy_at), 2)
         return activity
+
+    def _spins(self, stack: list[Line] | None, now: float) -> bool:
+        if stack != self._spinning_at:
+            self._spinning_at, self._stirred_at = stack, now
+        return stack is not None and now - self._stirred_at >= MIN_INTERVAL_S
 
     def _keeps_waking(self, native_id: int, now: float) -> bool:
         wakeups = usage.wakeups(native_id)

@@ -15,7 +15,7 @@ from rankwatch.calls import Call
 from rankwatch.facts import Lane, facts
 from rankwatch.patching import Function, patch
 from rankwatch.probes.groups import GroupLane, lane_of
-from rankwatch.protocol import pair_lane
+from rankwatch.protocol import message_channel, pair_lane
 
 #: Method: the name that users know, and which argument shows what this rank contributes.
 _COLLECTIVES = {
@@ -136,6 +136,9 @@ def _note_collective(
         lane.count += 1
     call = Call(lane.group, lane.key, lane.read(), name)
     call.recorded_as = lane.count + lane.transfers
+    call.on_device = lane.group.on_device
+    # A coalesced call, or one on the group's other backend, does not move the count.
+    is_counted, lane.noted = call.number > lane.noted, call.number
     lane.background = call.background
     if argument is not None and argument < len(args):
         elements = _note_tensor(call, args[argument])
@@ -145,7 +148,7 @@ def _note_collective(
         if root is not None and 0 <= root < len(lane.members):
             call.root = lane.members[root]
     signature = lane.key, name, call.site, call.dtype
-    if signature not in _sites and len(_sites) < MAX_SITES and not lane.transferring:
+    if is_counted and signature not in _sites and len(_sites) < MAX_SITES and not lane.transferring:
         _sites.add(signature)
         if name in _REDUCING:  # slow to read, so only on a line's first call
             call.reduction = _reduction(args[-1]) if args else None
@@ -166,6 +169,7 @@ def _note_tensor(call: Call, tensor: Any) -> int:
         return 0
     shape = tensor.shape
     call.shape, call.dtype = shape, tensor.dtype
+    call.on_device = call.group.on_device and not tensor.is_cpu
     return int(shape.numel())
 
 
@@ -197,18 +201,20 @@ def _end_transfer(
 def _note_transfer(
     lane: GroupLane, rank: int, method: str, args: tuple[Any, ...], work: Any
 ) -> None:
-    """Both ends number a message by its group, source, destination and tag."""
     name = "send" if method == "send" else "recv"
     anyone = method == "recv_anysource"
     if not anyone and not 0 <= args[1] < len(lane.members):
         return
     peer = None if anyone else lane.members[args[1]]
-    tag = args[-1] if anyone or len(args) > 2 else 0
-    route = f"{rank}>{peer}" if name == "send" else f"{'any' if anyone else peer}>{rank}"
-    channel = f"{lane.key}/{route}#{tag}"
-    call = Call(lane.group, channel, calls.issue(channel), name)
-    call.peer, call.tag = peer, int(tag)
+    call = Call(lane.group, "", 0, name)
     _note_tensor(call, args[0])
+    tagged = (anyone or len(args) > 2) and not call.on_device  # NCCL ignores tags
+    call.peer, call.tag = peer, int(args[-1]) if tagged else 0
+    other = "any" if peer is None else peer
+    source, target = (rank, other) if name == "send" else (other, rank)
+    call.channel = message_channel(lane.key, source, target, call.tag)
+    call.number = calls.issue(call.channel)
+    lane.device_messages += call.on_device
     if peer is not None:
         key = pair_lane(rank, peer)
         pair = facts.lane(key)

@@ -48,6 +48,10 @@ class GroupLane(Lane):
         #: gloo numbers sends and receives too, and ranks rightly differ in those.
         self.transfers = 0
         self.transferring = 0
+        self.device_messages = 0
+        #: The count at the last call that came from Python.
+        self.noted = 0
+        self.moved_at = 0.0
 
     def bind(self, process_group: Any) -> None:
         key = id(process_group)
@@ -55,6 +59,8 @@ class GroupLane(Lane):
         with contextlib.suppress(RuntimeError, AttributeError):  # MPI and custom backends
             process_group._get_sequence_number_for_group()
             self.counted = True
+        with contextlib.suppress(RuntimeError, AttributeError):  # where the job named no backend
+            self.group.on_device = self.group.on_device or "ccl" in process_group.name()
         _lanes[key] = self
 
     def is_destroyed(self) -> bool:
@@ -72,7 +78,7 @@ class GroupLane(Lane):
                 self.counted = False
             else:
                 if count > self.count and not self.transferring:
-                    self.count = count
+                    self.count, self.moved_at = count, time.monotonic()
         return self.count
 
 
@@ -133,6 +139,7 @@ def _new_lane(
         members=ranges,
         backend=clip(str(backend), 40),
         timeout_s=None if timeout is None else timeout.total_seconds(),
+        on_device="ccl" in str(backend).lower(),
     )
     lane = GroupLane(group, members, born_ns)
     facts.add_lane(lane)

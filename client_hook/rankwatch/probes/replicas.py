@@ -11,7 +11,7 @@ from rankwatch import patching
 from rankwatch.encoding import clip
 from rankwatch.facts import facts
 from rankwatch.patching import Function, patch
-from rankwatch.probes import stacks
+from rankwatch.probes import groups, stacks
 from rankwatch.protocol import Unsynced
 
 #: A few steps with no forward pass are how optimizer state gets initialised.
@@ -28,6 +28,8 @@ class _Replica:
         self.elements = sum(each.numel() for each in parameters)
         # With the Python reducer, the forward pass is compiled whole and cannot be counted.
         self.exempt = model.process_group.size() == 1 or vars(model).get("_use_python_reducer")
+        self.lane = groups.lane_of(model.process_group)
+        self.forward_line: stacks.Line | None = None
         self.forwards = 0
         self.synced = True
         #: The job exchanges this model itself, as local SGD does.
@@ -109,6 +111,12 @@ def unsynced() -> Unsynced | None:
     return None
 
 
+def forward_line(group: str) -> stacks.Line | None:
+    """The line that runs a model whose gradients are exchanged on that group."""
+    found = [each for each in tuple(_replicas.values()) if each.lane and each.lane.key == group]
+    return found[-1].forward_line if found else None
+
+
 def _wrap_init(original: Function) -> Function:
     def __init__(model: Any, *args: Any, **kwargs: Any) -> None:  # noqa: N807
         original(model, *args, **kwargs)
@@ -128,6 +136,7 @@ def _forward(model: Any) -> None:
     replica = _replicas.get(id(model))
     if replica is not None:
         replica.forwards += 1
+        replica.forward_line = replica.forward_line or stacks.caller()
         replica.synced = getattr(model, "require_backward_grad_sync", True)
 
 

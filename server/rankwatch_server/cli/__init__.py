@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from rankwatch import __version__
-from rankwatch_server.cli import demo, serve
+from rankwatch_server.cli import analyze, demo, serve
 from rankwatch_server.cli.errors import ERROR_EXIT_CODE, complain
 
 #: Click's, or that of the copy of Click inside Typer, which does not export it.
@@ -17,6 +17,7 @@ _UsageError: Any = typer.BadParameter.__base__
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)
 app.command()(demo.demo)
+app.command()(analyze.analyze)
 
 
 def _print_version(wanted: bool) -> None:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import importlib.util
-import socket
 import tempfile
 from typing import Annotated
 
 import typer
 
-from rankwatch.address import DEFAULT_PORT
 from rankwatch_server.cli.errors import fail
-from rankwatch_server.cli.serve import make_server
+from rankwatch_server.cli.serve import default_port, make_server
 from rankwatch_server.demo import DEFAULT_SCENARIO, scenarios
 from rankwatch_server.demo.launching import DemoJob
 
@@ -39,18 +37,10 @@ def demo(
     if importlib.util.find_spec("torch") is None:
         fail("the demo needs PyTorch: pip install torch")
     with tempfile.TemporaryDirectory(prefix="rankwatch-demo-") as folder:
-        port = _default_port() if port is None else port
+        port = default_port() if port is None else port
         server = make_server(host=host, port=port, db=db or f"{folder}/demo.db")
         typer.echo(f"{chosen.description}\n\n    Dashboard: {server.url}/?job={chosen.job}\n")
         typer.echo("The job's own output follows. Press Ctrl-C to stop.\n")
         with DemoJob(chosen, server.url, folder) as job:
             server.before_shutdown = job.kill
             server.serve_forever()
-
-
-def _default_port() -> int:
-    try:
-        socket.create_server(("127.0.0.1", DEFAULT_PORT)).close()
-    except OSError:
-        return 0
-    return DEFAULT_PORT

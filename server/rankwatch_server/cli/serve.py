@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import inspect
 import logging
+import socket
 from typing import TYPE_CHECKING, Any
 
 import pydantic
 import typer
 
-from rankwatch.address import DEFAULT_URL
+from rankwatch.address import DEFAULT_PORT, DEFAULT_URL
 from rankwatch_server.cli.errors import fail
 from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.settings import Settings
@@ -46,6 +47,15 @@ def make_server(**flags: Any) -> Server:
         fail(f"{source} is {problem['input']!r}: {problem['msg'].lower()}")
     except (ListenError, StoreError) as error:
         fail(error)
+
+
+def default_port() -> int:
+    """For a server that a command starts in passing: the usual port, or any free one."""
+    try:
+        socket.create_server(("127.0.0.1", DEFAULT_PORT)).close()
+    except OSError:
+        return 0
+    return DEFAULT_PORT
 
 
 def _flag(name: str) -> str:

@@ -37,6 +37,8 @@ def describe(situation: Situation, rank: int) -> str:
         return "out of contact"
     if state == "gone":
         return "gone without a goodbye"
+    if situation.snapshot.recorded and state in ("silent", "idle"):
+        return stuck(situation, facts)
     if state == "silent":
         return f"silent for {words.duration(situation.now - facts.at)}"
     if state == "finished":
@@ -51,7 +53,17 @@ def describe(situation: Situation, rank: int) -> str:
         return f"waiting in {situation.inside(wait, rank)}{whom}"
     if state == "running":
         return f"running, in {report.phase.name}" if report.phase else "running"
-    return busy(facts) if state == "busy" else idling(facts)
+    return busy(facts) if state == "busy" else stuck(situation, facts)
+
+
+def stuck(situation: Situation, facts: RankFacts) -> str:
+    """Of a rank that is idle or silent."""
+    silent = situation.state(facts.rank) == "silent"
+    if facts.rank in situation.graph.devices.stopped:
+        return "stuck on the device"
+    if situation.snapshot.recorded:
+        return "missing from the dumps" if silent else "outside any collective"
+    return "silent" if silent else idling(facts)
 
 
 def busy(facts: RankFacts) -> str:

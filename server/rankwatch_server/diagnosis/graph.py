@@ -3,6 +3,7 @@
 Ranks point at the operations that they wait in, and operations at the members that have not
 entered them, so the graph is linear in ranks. A cycle in it is real however old the reports are:
 each edge rests on counters, and none of its ranks could have moved before another of them did.
+On a device it is real only if nothing else explains it, as a pending operation need not block.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rankwatch.protocol import Frame, Group, Op, pair_lane
+from rankwatch_server.diagnosis.devices import Devices
 from rankwatch_server.diagnosis.presence import Presence
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 
@@ -36,6 +38,8 @@ class Wait:
     confirmed_at: float = 0.0
     #: A waiter has given up, with a timeout or a broken connection.
     failed: bool = False
+    #: The missing members have all issued it, but are held up in something earlier.
+    behind: bool = False
 
     @property
     def timeout_s(self) -> float | None:
@@ -58,18 +62,24 @@ class Wait:
 class Graph:
     def __init__(self, snapshot: Snapshot, presence: dict[int, Presence], now: float) -> None:
         self._snapshot, self._presence, self._now = snapshot, presence, now
+        self.devices = Devices(f for f in snapshot.ranks.values() if presence[f.rank] == "live")
+        self.waits: list[Wait] = []
         self.waits_of: dict[int, list[Wait]] = {}
         #: Ranks with something pending, whose training thread shows no sign of waiting for it.
         self._doubtful: set[int] = set()
-        self.waits = self._find_waits()
+        self._find_waits()
+        if self._find_stopped_devices():
+            self._find_waits()
         self._break_doubtful_cycles()
+        if self.devices.queues and not self._find_roots():
+            self._follow_queued_operations()
         #: The operations that each rank holds up.
         self.holding: dict[int, list[Wait]] = defaultdict(list)
         for wait in self.waits:
             for rank in wait.missing:
                 self.holding[rank].append(wait)
         #: Ranks that others wait for, and that wait for nobody.
-        self.roots = sorted(rank for rank in self.holding if rank not in self.waits_of)
+        self.roots = self._find_roots()
 
     def behind(self, ranks: Iterable[int]) -> list[Wait]:
         """Every wait that these ranks hold up, directly ones first."""
@@ -85,35 +95,86 @@ class Graph:
         return list(found)
 
     def cycle(self) -> list[int]:
-        """The ranks that lie on cycles: what is left after peeling off both kinds of loose end."""
-        onward: dict[int | Wait, list[int | Wait]] = {}
-        for rank, waits in self.waits_of.items():
-            onward[rank] = [wait for wait in waits if not _accepts_anyone(wait)]
-        for wait in self.waits:
+        """The ranks that are deadlocked."""
+        explained = self.roots or any(self.is_inert(wait) for wait in self.waits)
+        return self._on_cycles(
+            wait
+            for wait in self.waits
+            if not wait.op.on_device or not (explained or wait.op.inferred)
+        )
+
+    def is_inert(self, wait: Wait) -> bool:
+        """Nobody is known to be missing from it, and no waiter has anything older to finish."""
+        return not wait.missing and all(
+            not op.on_device or self.devices.is_oldest(rank, op)
+            for rank, op in wait.waiters.items()
+        )
+
+    def _on_cycles(self, waits: Iterable[Wait]) -> list[int]:
+        """What is left after peeling off both kinds of loose end."""
+        onward: dict[int | Wait, list[int | Wait]] = {rank: [] for rank in self.waits_of}
+        for wait in waits:
             onward[wait] = [rank for rank in wait.missing if rank in self.waits_of]
+            for rank in () if _accepts_anyone(wait) else wait.waiters:
+                onward[rank].append(wait)
         for _ in range(2):
             onward = _peel_and_reverse(onward)
         return sorted(node for node in onward if isinstance(node, int))
 
-    def _find_waits(self) -> list[Wait]:
+    def _find_roots(self) -> list[int]:
+        missing = {rank for wait in self.waits for rank in wait.missing}
+        return sorted(r for r in missing if r not in self.waits_of and not self.devices.is_blind(r))
+
+    def _find_waits(self) -> None:
+        self.waits, self.waits_of = [], {}
+        ranks = self._snapshot.ranks.values()
+        self._add(self._gather((facts, op) for facts in ranks for op in self._blocking_ops(facts)))
+
+    def _gather(self, blocked: Iterable[tuple[RankFacts, Op]]) -> list[Wait]:
         waits: dict[tuple[str, int], Wait] = {}
-        for rank, facts in self._snapshot.ranks.items():
-            for op in self._blocking_ops(facts):
-                wait = waits.get((op.channel, op.number))
-                if wait is None:
-                    wait = waits[op.channel, op.number] = Wait(op, facts.groups.get(op.group))
-                entered_at = facts.evidence_at - op.age_s
-                wait.waiters[rank] = op
-                wait.since = min(wait.since, entered_at)
-                wait.last_arrival_at = max(wait.last_arrival_at, entered_at)
-                wait.confirmed_at = max(wait.confirmed_at, facts.at)
-                wait.failed = wait.failed or facts.lost_a_peer
-                self.waits_of.setdefault(rank, []).append(wait)
+        for facts, op in blocked:
+            wait = waits.get((op.channel, op.number))
+            if wait is None:
+                wait = waits[op.channel, op.number] = Wait(op, facts.groups.get(op.group))
+            entered_at = facts.evidence_at - op.age_s
+            wait.waiters[facts.rank] = op
+            wait.since = min(wait.since, entered_at)
+            wait.last_arrival_at = max(wait.last_arrival_at, entered_at)
+            wait.confirmed_at = max(wait.confirmed_at, facts.at)
+            wait.failed = wait.failed or facts.lost_a_peer
         for wait in waits.values():
             names = Counter(op.name for op in wait.waiters.values())
             wait.op = max(wait.waiters.values(), key=lambda op: names[op.name])
             self._find_missing(wait)
-        return sorted(waits.values(), key=lambda wait: wait.since)
+        return list(waits.values())
+
+    def _add(self, waits: list[Wait]) -> None:
+        self.waits = sorted([*self.waits, *waits], key=lambda wait: wait.since)
+        for wait in sorted(waits, key=lambda wait: wait.since):
+            for rank in wait.waiters:
+                self.waits_of.setdefault(rank, []).append(wait)
+
+    def _find_stopped_devices(self) -> bool:
+        """Every member has run it and some are through, so the rest are at fault themselves."""
+        found = {
+            rank: op
+            for wait in self.waits
+            if wait.op.on_device and not wait.unobserved and self.is_inert(wait)
+            for rank, op in wait.waiters.items()
+            if self.devices.is_finished(op)
+        }
+        self.devices.stopped.update(found)
+        return bool(found)
+
+    def _follow_queued_operations(self) -> None:
+        """The oldest operations lead nowhere. They may not block, and hide one that does."""
+        later = self._gather(
+            (self._snapshot.ranks[rank], op)
+            for rank, queue in self.devices.queues.items()
+            for op in queue
+            if op.queued and rank not in self.devices.stopped
+        )
+        self._add([w for w in later if not w.behind and set(w.missing).difference(self.waits_of)])
 
     def _blocking_ops(self, facts: RankFacts) -> list[Op]:
         report, evidence = facts.report, facts.evidence
@@ -125,7 +186,12 @@ class Graph:
         activity = report.activity
         if self._presence[facts.rank] != "live" or activity.doing == "working":
             return []
-        if awaited := [op for op in own if op.awaited]:
+        awaited = [op for op in own if op.awaited and not op.on_device]
+        if not awaited and facts.rank in self.devices.queues:
+            if activity.busy or activity.doing not in _IN_COMMUNICATION:
+                self._doubtful.add(facts.rank)
+            return [] if facts.rank in self.devices.stopped else self.devices.reached(facts.rank)
+        if awaited:
             return awaited
         if activity.busy:
             return []
@@ -139,7 +205,7 @@ class Graph:
     def _find_missing(self, wait: Wait) -> None:
         rank, op = next(iter(wait.waiters.items()))
         wait.members = self._snapshot.members(wait.group) if op.peer is None else [rank, op.peer]
-        waiter, absent = self._snapshot.ranks[rank], []
+        waiter, absent, behind = self._snapshot.ranks[rank], [], list[int]()
         for member in wait.members:
             if member in wait.waiters:
                 continue
@@ -150,17 +216,25 @@ class Graph:
                 wait.missing.append(member)
             elif presence in ("silent", "lost"):
                 absent.append(member)
+            elif self.devices.has_yet_to_finish(member, op):
+                (wait.missing if member in self.devices.stopped else behind).append(member)
+            elif _is_unseen_in(self._snapshot.ranks[member], op):
+                behind.append(member)
             else:
                 arrived_at = _entered_at(self._snapshot.ranks[member], op)
                 wait.last_arrival_at = max(wait.last_arrival_at, arrived_at)
         # A rank that froze or died inside the operation holds it up once all others have come.
-        wait.missing = wait.missing or absent
+        wait.behind = bool(behind) and not (wait.missing or absent)
+        wait.missing = wait.missing or absent or behind
 
     def _break_doubtful_cycles(self) -> None:
         """A rank stuck on a lock, with a heartbeat pending, is stalled and not deadlocked."""
         if not self._doubtful:
             return
-        for rank in self._doubtful.intersection(self.cycle()):
+        cycle = self._on_cycles(self.waits)
+        if self._snapshot.recorded and self._doubtful.issuperset(cycle):
+            return  # a dump does not show what a thread is doing
+        for rank in self._doubtful.intersection(cycle):
             for wait in self.waits_of.pop(rank):
                 del wait.waiters[rank]
         self.waits = [wait for wait in self.waits if wait.waiters]
@@ -196,10 +270,19 @@ def _has_entered(member: RankFacts, waiter: RankFacts, op: Op) -> bool:
     if evidence is not None and member.report.evidence_holds and op.channel in evidence.issued:
         return False
     if op.name in ("init_process_group", "new_group"):
+        if op.name == "init_process_group" and "start" in member.groups and op.group != "start":
+            return member.report.activity.doing in ("working", "communicating")
         return op.group in member.groups and member.report.activity.doing == "working"
     if op.peer is not None or op.name in ("recv", "monitored_barrier"):
         return False
-    return member.report.lanes.get(op.group, 0) >= max(1, waiter.report.lanes.get(op.group, 0))
+    needed = op.number if op.on_device else max(1, waiter.report.lanes.get(op.group, 0))
+    return member.report.lanes.get(op.group, 0) >= needed
+
+
+def _is_unseen_in(member: RankFacts, op: Op) -> bool:
+    """It is blocked in a burst of operations of which only the last is known."""
+    pending = member.evidence.pending if member.evidence and member.report.evidence_holds else ()
+    return not op.inferred and any(e.inferred and e.channel == op.channel for e in pending)
 
 
 def _entered_at(member: RankFacts, op: Op) -> float:

@@ -15,6 +15,8 @@ from rankwatch_server.diagnosis.presence import Absence, Presence, find_presence
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 from rankwatch_server.diagnosis.thresholds import Thresholds
 
+MANY_RANKS = 8
+
 
 @dataclass
 class Memory:
@@ -83,17 +85,21 @@ class Situation:
         return self.states.get(rank, "unobserved")
 
     def is_blocked(self, wait: Wait) -> bool:
-        return wait.failed or wait.age_s >= max(self.thresholds.blocked_s, 2 * self.step_s)
+        long_s = max(self.thresholds.blocked_s, 2 * self.step_s)
+        return wait.failed or self.snapshot.recorded or wait.age_s >= long_s
 
     def stall_s(self, wait: Wait | None = None) -> float:
         """How long a stall must last. With a short timeout, the verdict still comes first."""
+        if self.snapshot.recorded:
+            return 0.0
         usual = max(self.thresholds.stall_s, self.thresholds.stall_steps * self.step_s)
         return min(usual, wait.timeout_s / 2) if wait and wait.timeout_s else usual
 
     def stall_severity(self, waits: list[Wait]) -> Severity:
         usual = max(self.thresholds.critical_s, 2 * self.stall_s())
         for wait in waits:
-            if wait.failed or wait.age_s >= min(usual, (wait.timeout_s or float("inf")) / 2):
+            long_s = min(usual, (wait.timeout_s or float("inf")) / 2)
+            if wait.failed or self.snapshot.recorded or wait.age_s >= long_s:
                 return "critical"
         return "warning"
 
@@ -118,7 +124,10 @@ class Situation:
             return f"{words.ranks(waiting)} failed waiting for {whom} in {self.inside(waits[0])}"
         direct = waiters_of([w for w in waits if w.op.name == waits[0].op.name], but=culprits)
         where = f" in {self.inside(waits[0]) if len(waits) == 1 else waits[0].op.name}"
-        return f"{words.ranks(waiting, 'waits', 'wait')} for {whom}{where * (direct == waiting)}"
+        who = words.ranks(waiting, "waits", "wait")
+        if len(waiting) + len(culprits) == self.snapshot.world_size > MANY_RANKS:
+            who = f"the other {words.count(len(waiting))} ranks wait" if waiting[1:] else who
+        return f"{who} for {whom}{where * (direct == waiting)}"
 
     def _state(self, facts: RankFacts) -> RankState:
         presence, report = self.presence[facts.rank], facts.report
@@ -131,6 +140,8 @@ class Situation:
             return "failed"
         if facts.rank in self.graph.waits_of:
             return "waiting"
+        if facts.rank in self.graph.devices.stopped:
+            return "idle"
         if report.activity.doing == "working":
             holds_up = any(wait.age_s > 0.5 for wait in self.graph.holding.get(facts.rank, ()))
             return "busy" if holds_up else "running"

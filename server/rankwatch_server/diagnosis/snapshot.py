@@ -177,6 +177,8 @@ class Snapshot:
     interval_s: float = 1.0
     #: The server itself was not listening until then, so silence before it says nothing.
     deaf_until: float = 0.0
+    #: Read from the dumps of a job that was stuck. They do not say for how long.
+    recorded: bool = False
 
     def members(self, group: Group | None) -> list[int]:
         if group is None or not group.members:

@@ -12,6 +12,8 @@ _SIGNAL_EXIT_CODES = (130, 143)
 
 
 def run_state(situation: Situation, cause: Finding | None) -> RunState:
+    if situation.snapshot.recorded:
+        return "failed" if cause else "stopped"
     if situation.ranks and not situation.who_is("live", "silent"):
         ended = _ended_state(situation, cause)
         if ended is not None:
@@ -58,6 +60,9 @@ def describe(situation: Situation, state: RunState) -> str:
 
 
 def _ending(situation: Situation, state: RunState) -> str:
+    if situation.snapshot.recorded:
+        unfinished = "operations are unfinished, but the dumps do not show why"
+        return unfinished if situation.graph.waits else "no rank waits for another in these dumps"
     ranks = situation.ranks.values()
     steps = max(facts.report.steps for facts in ranks)
     after = f" after {words.count(steps, 'step')}" if steps else ""

@@ -73,8 +73,11 @@ def diagnose(
     situation = Situation(snapshot, memory or Memory(), thresholds or Thresholds(), lateness, now)
     advisories = [finding for rule in ADVISORIES if (finding := rule(situation))]
     cause = _keep_first_cause(situation, next(filter(None, (r(situation) for r in CAUSES)), None))
+    if cause is not None and snapshot.recorded:
+        cause.timeout_at = None
     state = status.run_state(situation, cause)
-    if state in ENDED_STATES or (cause is not None and cause.severity == "critical"):
+    over = state in ENDED_STATES and not snapshot.recorded
+    if over or (cause is not None and cause.severity == "critical"):
         advisories = []
     findings = situation.memory.findings = [cause, *advisories] if cause else advisories
     text = cause.summary if cause else status.describe(situation, state)

@@ -16,6 +16,7 @@ from rankwatch_server.alerts.notices import notice
 from rankwatch_server.live import clocks
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
+from rankwatch_server.live.saving import save
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.reader import Reader
 from rankwatch_server.store.writer import Writer
@@ -61,7 +62,7 @@ class Monitor:
 
     def close(self) -> None:
         for run in self.registry.runs.values():
-            self._save(run, clocks.now())
+            save(self.writer, run, clocks.now())
         self.writer.close()
 
     async def find(self, run_id: str) -> LiveRun | None:
@@ -130,25 +131,11 @@ class Monitor:
         standing = run.verdict.state, len(run.snapshot.ranks).bit_length(), run.ended_at
         if changes or standing != schedule.saved_as or (was_live and now >= schedule.save_at):
             schedule.saved_as, schedule.save_at = standing, now + SAVE_EVERY_S
-            self._save(run, now, changes)
-        for change in changes:
-            self._announce(run, change, changes, now)
-
-    def _save(self, run: LiveRun, now: float, changes: list[Change] | None = None) -> None:
-        snapshot = run.snapshot
-        if not snapshot.ranks:
-            return
-        for alert in {*run.book.firing, *(change.alert for change in changes or ())}:
-            self.writer.put_alert(snapshot.job, snapshot.id, alert)
-        summary = run.summary(now + 1.0)  # with the alerts that are about to be published
-        if summary.alert is not None:
-            summary = summary.model_copy(
-                update={"alert": summary.alert.model_copy(update={"stored": True})}
-            )
-        self.writer.put_summary(summary)
-        self.writer.put_snapshot(run.saved())
+            save(self.writer, run, now, [change.alert for change in changes])
         if changes:
             self.writer.hurry()
+        for change in changes:
+            self._announce(run, change, changes, now)
 
     def _announce(self, run: LiveRun, change: Change, changes: list[Change], now: float) -> None:
         """The lowest rank that can still hear us prints it: its log is where people look."""

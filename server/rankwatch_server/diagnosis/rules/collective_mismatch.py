@@ -27,11 +27,12 @@ def _name(op: Op) -> str:
 
 
 def _elements(op: Op) -> int | None:
-    """NCCL can gather tensors of unequal sizes. Our notes lack a reduce_scatter's input."""
+    """Our notes lack a reduce_scatter's input, and on NCCL show gathers that may be uneven."""
+    recorded = op.channel != op.group
     equal = (
         op.name in _EQUAL_SIZES
-        or (op.name == "all_gather" and not op.on_device)
-        or (op.name == "reduce_scatter" and op.channel != op.group)
+        or (op.name == "all_gather" and (recorded or not op.on_device))
+        or (op.name == "reduce_scatter" and recorded)
     )
     return sum(math.prod(shape) for shape in op.shapes) if equal and op.shapes else None
 
@@ -99,7 +100,7 @@ def _disagreement(situation: Situation) -> Finding | None:
     records: dict[tuple[str, int], dict[int, Side]] = defaultdict(dict)
     for ranks in alike.values():
         for op in situation.ranks[ranks[0]].operations():
-            if op.name not in ("send", "recv"):
+            if op.name not in ("send", "recv") and not (op.inferred and op.on_device):
                 records[op.channel, op.number][ranks[0]] = Side(ranks, op)
             if op.index is not None:  # so that it meets the first call of a rank that was aborted
                 records[op.group, op.index].setdefault(ranks[0], Side(ranks, op))
@@ -133,7 +134,7 @@ def _judge_disagreement(situation: Situation, sides: list[Side], aspect: str) ->
     # Until the ranks have come to rest, it may yet turn out that one of them ran out of data.
     moving = any(situation.state(rank) == "running" for rank in known) and not waits
     unsettled = (to_come or moving) and situation.now - noticed_at < LATECOMERS_S
-    if not situation.previous("collective_mismatch") and (
+    if not (situation.previous("collective_mismatch") or situation.snapshot.recorded) and (
         unsettled or not all(map(situation.is_blocked, waits))
     ):
         return None

@@ -13,6 +13,9 @@ _HINTS = {
     "nccl": "rerun with `NCCL_DEBUG=INFO`, and check `NCCL_SOCKET_IFNAME` and `dmesg`",
     "gloo": "make sure that `GLOO_SOCKET_IFNAME` names an interface that all ranks can reach",
 }
+_UNTIMED = (
+    "a GPU that hangs before it would look the same: `TORCH_NCCL_ENABLE_TIMING=1` tells them apart"
+)
 
 
 def find(situation: Situation) -> Finding | None:
@@ -21,6 +24,9 @@ def find(situation: Situation) -> Finding | None:
         for wait in situation.graph.waits
         if not wait.missing and not wait.unobserved and wait.settled_s >= situation.stall_s(wait)
     ]
+    # A device may not have come to the others, so they count only for want of any other lead.
+    inert = list(filter(situation.graph.is_inert, stuck))
+    stuck = inert if inert or situation.graph.roots else stuck
     if not stuck:
         return None
     wait = stuck[0]
@@ -31,14 +37,16 @@ def find(situation: Situation) -> Finding | None:
     everyone = (
         "every rank" if len(members) == situation.snapshot.world_size else words.ranks(members)
     )
-    hosts = sorted({situation.ranks[member].host for member in members})
+    hosts = sorted({situation.ranks[member].host for member in members} - {""})
     backend = wait.group.backend if wait.group else ""
-    waited = words.duration(wait.settled_s)
-    who = f"all have been in the same {op.name}{words.tensor(op)} for {waited}"
+    waited = "" if situation.snapshot.recorded else f" for {words.duration(wait.settled_s)}"
+    who = f"all have been in the same {op.name}{words.tensor(op)}{waited}"
     if passed:
         stuck_ranks = words.ranks(sorted(wait.waiters), "has", "have")
-        who = f"{words.ranks(passed)} got through it, but {stuck_ranks} been in it for {waited}"
+        who = f"{words.ranks(passed)} got through it, but {stuck_ranks} been in it{waited}"
     where = f"{'between' if len(hosts) > 1 else 'on'} {', '.join(hosts[:4])}"
+    where = where if hosts else "between these ranks' hosts"
+    untimed = op.on_device and not situation.graph.devices.timed
     hint = _HINTS.get("nccl" if op.on_device else backend)
     return Finding(
         kind="comm_stalled",
@@ -47,11 +55,12 @@ def find(situation: Situation) -> Finding | None:
         waiting=waiters_of(waits),
         summary=words.sentence(
             f"{everyone} entered {situation.inside(wait)}, but it does not finish: "
-            "suspect the network"
+            f"suspect the network{', or a hung GPU' * untimed}"
         ),
         why=words.sentences(
             who,
             "that leaves the network, a driver or the communication library",
+            _UNTIMED if untimed else None,
             f"versions: {_versions(situation, members)}",
         ),
         next=words.sentences(

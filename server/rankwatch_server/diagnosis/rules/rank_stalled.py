@@ -23,7 +23,8 @@ _CURES: dict[Doing, str] = {
     "`torch.distributed.breakpoint()`.",
     "input": "Nobody is at this rank's keyboard: remove the prompt, or answer it with a flag.",
     "io": "Check the file system or service that this line talks to, and give the call a timeout.",
-    "device": "Check this rank's GPU with `nvidia-smi`, and `dmesg` for Xid errors.",
+    "device": "Check this rank's GPU with `nvidia-smi`, and `dmesg` for Xid errors. With "
+    "`CUDA_LAUNCH_BLOCKING=1`, the stack shows the kernel that hangs.",
     "closing": "Have all ranks finish their collectives before any of them shuts down.",
 }
 _EXPECTED = "If the wait is intended, declare it: `with rankwatch.phase(name, expect_s=…)`."
@@ -46,8 +47,7 @@ def find(situation: Situation) -> Finding | None:
     facts = situation.ranks[culprits[0]]
     alike: dict[str, list[int]] = defaultdict(list)
     for rank in culprits:
-        silent = situation.state(rank) == "silent"
-        alike["silent" if silent else doing.idling(situation.ranks[rank])].append(rank)
+        alike[doing.stuck(situation, situation.ranks[rank])].append(rank)
     stalled = words.listing(
         [f"{words.ranks(r, 'is', 'are')} {what}" for what, r in alike.items()], 2
     )
@@ -76,6 +76,8 @@ def _is_stalled(situation: Situation, rank: int, wait: Wait) -> bool:
     facts, state = situation.ranks[rank], situation.state(rank)
     if situation.is_expected(facts):
         return False
+    if rank in situation.graph.devices.stopped:
+        return min(wait.settled_s, facts.report.quiet_s) >= situation.stall_s(wait)
     if state == "silent":
         unheard_s = situation.now - max(facts.at, situation.snapshot.deaf_until)
         return unheard_s >= situation.stall_s(wait)
@@ -84,6 +86,10 @@ def _is_stalled(situation: Situation, rank: int, wait: Wait) -> bool:
 
 def _explain(situation: Situation, facts: RankFacts) -> tuple[str, str, Frame | None]:
     rank, activity, phase = facts.rank, facts.report.activity, facts.report.phase
+    if rank in situation.graph.devices.stopped:
+        return _explain_device(situation, facts)
+    if situation.snapshot.recorded:
+        return _explain_record(situation, facts)
     if situation.state(rank) == "silent":
         why = (
             f"rank {rank} has sent nothing for {words.duration(situation.now - facts.at)}, but its "
@@ -105,11 +111,54 @@ def _explain(situation: Situation, facts: RankFacts) -> tuple[str, str, Frame | 
         f"rank {rank} has done no work for {words.duration(activity.idle_s)}"
         f"{words.at(where)}{inside}",
         worker and f"its {worker[0]} is stuck{words.at(worker[1])}, in {worker[1].function}",
-        died and f"one of its threads died of {doing.exception(died)}{words.at(died.site)}",
+        f"one of its threads died of {doing.exception(died)}{words.at(died.site)}"
+        if died
+        else None,
         overrun,
     )
     location = worker[1] if worker and worker[1].own else where
     return why, _CURES.get(activity.doing, _GENERAL_CURE), location
+
+
+def _explain_device(situation: Situation, facts: RankFacts) -> tuple[str, str, Frame | None]:
+    devices = situation.graph.devices
+    op = devices.stopped[facts.rank]
+    group = words.group_label(facts.groups.get(op.group), situation.snapshot.world_size)
+    call = f"{words.operation(op)} #{op.number} on {group}{words.at(op.site)}"
+    how = (
+        f"has not finished {call}, which its peers have"
+        if devices.is_finished(op)
+        else f"has not begun {call}, while others have begun theirs"
+    )
+    why = words.sentences(
+        f"rank {facts.rank} has queued its work, but its device {how}",
+        "suspect a GPU error, or a kernel that hangs or takes very long",
+    )
+    return why, _CURES["device"], op.site or facts.report.activity.where
+
+
+def _explain_record(situation: Situation, facts: RankFacts) -> tuple[str, str, Frame | None]:
+    wait = max(situation.graph.holding[facts.rank], key=lambda each: len(each.waiters))
+    call = situation.inside(wait) + ("" if wait.op.peer is not None else f" (#{wait.op.number})")
+    peers = words.ranks(sorted(wait.waiters), "waits", "wait")
+    if situation.state(facts.rank) == "silent":
+        why = (
+            f"rank {facts.rank} left no readable dump, and nothing else explains why {peers} in "
+            f"{call}. It was probably killed or frozen, unless its file was only lost"
+        )
+        return why, f"Read rank {facts.rank}'s log, and check `dmesg` on its host.", None
+    last = facts.evidence.recent[-1] if facts.evidence and facts.evidence.recent else None
+    why = words.sentences(
+        f"rank {facts.rank} waits for nobody, and never issued its part of the {call} in which "
+        f"{peers}",
+        f"its last operation was {words.operation(last)}{words.at(last.site)}" if last else None,
+        "so it stopped in its own code: in its loader, on a lock, out of data or in an exception",
+    )
+    cure = (
+        f"Read rank {facts.rank}'s log. A dump has no stacks: to get the line and the cause, run "
+        "again with `rankwatch.watch()`."
+    )
+    return why, cure, last.site if last else None
 
 
 def _chain(situation: Situation, waits: list[Wait]) -> str | None:
@@ -119,15 +168,18 @@ def _chain(situation: Situation, waits: list[Wait]) -> str | None:
         [
             f"{words.ranks(sorted(wait.waiters), 'waits', 'wait')} for {words.ranks(wait.missing)} "
             f"in {situation.inside(wait)}"
-            for wait in waits[:5]
-        ]
+            for wait in sorted(waits, key=lambda each: -len(each.waiters))[:64]
+        ],
+        3,
     )
 
 
 def _everyone_idle(situation: Situation) -> Finding | None:
     """Until a loop has shown its pace, a job may rightly be waiting for a service."""
     live = situation.live
-    if len(live) < situation.snapshot.world_size:
+    if len(live) < situation.snapshot.world_size or situation.snapshot.recorded:
+        return None
+    if situation.graph.devices.queues:
         return None
     if any(situation.state(f.rank) != "idle" or situation.is_expected(f) for f in live):
         return None

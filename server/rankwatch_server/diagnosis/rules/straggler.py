@@ -13,6 +13,7 @@ from rankwatch.protocol import SLOT_S, Frame
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.lateness import Block
+from rankwatch_server.diagnosis.rules import slow_device
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
 
@@ -37,6 +38,15 @@ _CURES = {
 
 
 def find(situation: Situation) -> Finding | None:
+    """A CPU that queues work for a device may rightly trail its peers', so counts prove less."""
+    found = _by_counts(situation)
+    if found is not None and found.details["cause"] not in ("data", "gc"):
+        groups = situation.ranks[found.culprits[0]].groups.values()
+        found = None if any(group.on_device for group in groups) else found
+    return found or slow_device.find(situation)
+
+
+def _by_counts(situation: Situation) -> Finding | None:
     window_s = max(situation.thresholds.straggler_window_s, WINDOW_STEPS * situation.step_s)
     blocks = situation.lateness.window(window_s) if situation.lateness else []
     if (

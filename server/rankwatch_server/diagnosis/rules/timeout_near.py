@@ -11,6 +11,8 @@ from rankwatch_server.diagnosis.situation import Situation
 def find(situation: Situation) -> Finding | None:
     graph, thresholds = situation.graph, situation.thresholds
     wait = max(graph.waits, key=lambda each: _used(situation, each), default=None)
+    if situation.snapshot.recorded:
+        return None
     if wait is None or not wait.timeout_s or _used(situation, wait) < thresholds.timeout_warning:
         return None
     culprits = [

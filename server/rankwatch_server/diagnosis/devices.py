@@ -1,0 +1,55 @@
+"""How far each rank's device has come. Its CPU runs ahead, so a culprit has pending work too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rankwatch.protocol import Op
+from rankwatch_server.diagnosis.snapshot import RankFacts
+
+#: No member can finish one of these before every member's device has run it.
+_NEED_EVERYONE = ("all_reduce", "all_gather", "reduce_scatter", "barrier")
+
+
+class Devices:
+    def __init__(self, ranks: Iterable[RankFacts]) -> None:
+        known = [(facts, facts.evidence) for facts in ranks if facts.evidence is not None]
+        #: What each rank's device has yet to finish, oldest first.
+        self.queues: dict[int, list[Op]] = {}
+        for facts, evidence in known:
+            queue = [op for op in evidence.pending if op.on_device and not op.background]
+            if queue and facts.report.evidence_holds:
+                self.queues[facts.rank] = queue
+        self.timed = any(op.started for queue in self.queues.values() for op in queue)
+        self._finished: dict[str, int] = {}
+        for _, evidence in known if self.queues else ():
+            oldest = {op.channel: op.number for op in evidence.pending}
+            for channel, issued in evidence.issued.items():
+                finished = oldest.get(channel, issued + 1) - 1
+                if finished > self._finished.get(channel, 0):
+                    self._finished[channel] = finished
+        #: Ranks whose device has stopped, each with the operation that shows it.
+        self.stopped: dict[int, Op] = {}
+        for rank, queue in self.queues.items():
+            overtaken = [o for o in queue if o.name in _NEED_EVERYONE and self.is_finished(o)]
+            if overtaken or (self.timed and not any(op.started or op.inferred for op in queue)):
+                self.stopped[rank] = (overtaken or queue)[0]
+
+    def is_finished(self, op: Op) -> bool:
+        """On any rank."""
+        return not op.inferred and self._finished.get(op.channel, 0) >= op.number
+
+    def reached(self, rank: int) -> list[Op]:
+        queue = self.queues[rank]
+        return [op for op in queue if (op.started if self.timed else not op.queued)]
+
+    def has_yet_to_finish(self, rank: int, op: Op) -> bool:
+        queue = self.queues.get(rank, ())
+        return any(each.channel == op.channel and each.number <= op.number for each in queue)
+
+    def is_oldest(self, rank: int, op: Op) -> bool:
+        return rank in self.queues and self.queues[rank][0] is op
+
+    def is_blind(self, rank: int) -> bool:
+        """It waits for its device, and nothing records what that is waiting for."""
+        return any(op.inferred for op in self.queues.get(rank, ()))

@@ -1,0 +1,59 @@
+"""A slow device, from timed operations: its peers spend their time in them, and it does not."""
+
+from __future__ import annotations
+
+import statistics
+
+from rankwatch.protocol import pair_lane
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.findings import Finding
+from rankwatch_server.diagnosis.situation import Situation
+
+
+def find(situation: Situation) -> Finding | None:
+    shares = {
+        facts.rank: facts.report.communication_share
+        for facts in situation.live
+        if facts.report.communication_share is not None
+    }
+    groups = {key: g for rank in shares for key, g in situation.ranks[rank].groups.items()}
+    before = situation.previous("straggler")
+    lost: dict[int, float] = {}
+    waiting: set[int] = set()
+    for group in groups.values():
+        members = [rank for rank in situation.snapshot.members(group) if rank in shares]
+        if len(members) < 2 or _spans_a_pipeline(situation, members):
+            continue
+        usual = statistics.median_high(shares[rank] for rank in members)
+        for rank in members:
+            ease = 0.5 if before and rank in before.culprits else 1.0
+            if usual - shares[rank] >= situation.thresholds.straggler_share * ease:
+                lost[rank] = max(lost.get(rank, 0.0), usual - shares[rank])
+        waiting.update(members if any(rank in lost for rank in members) else ())
+    if not lost:
+        return None
+    culprits, worst = sorted(lost), max(lost, key=lambda rank: lost[rank])
+    return Finding(
+        kind="straggler",
+        severity="warning",
+        culprits=culprits,
+        waiting=sorted(waiting.difference(culprits)),
+        summary=words.sentence(
+            f"{words.ranks(culprits, 'is a straggler', 'are stragglers')} (slow compute); "
+            f"the job loses {lost[worst]:.0%} of its time waiting"
+        ),
+        why=words.sentence(
+            f"rank {worst}'s device spends {shares[worst]:.0%} of its time in collectives and its "
+            f"peers' {shares[worst] + lost[worst]:.0%}, so it keeps arriving last"
+        ),
+        next="Check that rank's GPU for throttling and other processes with `nvidia-smi -q`, and "
+        "whether the rank gets larger batches.",
+        details={"cause": "compute", "share": round(lost[worst], 2), "moving": False},
+    )
+
+
+def _spans_a_pipeline(situation: Situation, members: list[int]) -> bool:
+    """Stages do different work. Any member that passes messages to another gives that away."""
+    first = situation.ranks[members[0]]
+    lanes = first.report.lanes
+    return any(pair_lane(first.rank, rank) in lanes for rank in members)

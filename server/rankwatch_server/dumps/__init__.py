@@ -1,0 +1,1 @@
+"""Diagnoses a job that ran without the hook, from the files that its Flight Recorder left."""
