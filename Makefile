@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
-.PHONY: demo test lint chromium
+.PHONY: demo test test-integrations lint chromium
 
 demo: .venv/ready-for-demo
 	@exec $(BIN)/rankwatch demo $(SCENARIO)
 
 test: chromium .venv/ready-for-tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+test-integrations: .venv/ready-for-tests
+	$(BIN)/python -m tests.integrations.environments
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m integration $(ARGS)
 
 lint: .venv/ready-for-tests node_modules/.package-lock.json
 	$(BIN)/ruff check .

@@ -65,11 +65,12 @@ def read_case(script):
 
 
 def run_case(name, server, folder, env=None):
-    script = JOBS / f"{name}.py"
+    """``name`` is a job in ``tests/jobs``, or the path of a script."""
+    script = JOBS / f"{name}.py" if isinstance(name, str) else name
     case = read_case(script)
     with Job(script, case["ranks"], server.url, folder, env, case.get("world_size")) as job:
         firsts, alerts = _watch(job, case, server)
-        outcome = Outcome(name, not case["alerts"], alerts=alerts, output=job.output())
+        outcome = Outcome(script.stem, not case["alerts"], alerts=alerts, output=job.output())
         expected = [_judge(want, firsts, alerts, job.marks(), outcome) for want in case["alerts"]]
         outcome.false_alarms = [
             f"unexpected {alert['kind']}: {alert['summary']}"

@@ -152,12 +152,14 @@ def _blank(rank: int, at: float) -> RankFacts:
 def _add_suspects_without_dumps(snapshot: Snapshot, damaged: Collection[int], now: float) -> None:
     """A rank that left no dump is blamed for a wait that no other rank explains.
 
-    One that began its dump was alive to do so, and is blamed only for want of any other suspect.
+    Beside a known culprit it may just be waiting too. Then it counts only if it is absent from the
+    same collective, and did not live to begin its dump.
     """
     graph = Graph(snapshot, find_presence(snapshot, {}, now)[0], now)
     suspects = {rank for wait in graph.waits if not wait.missing for rank in wait.unobserved}
     few_are_missing = len(snapshot.ranks) >= (1 - MAX_MISSING_SHARE) * snapshot.world_size
     if graph.roots:
-        suspects = suspects.difference(damaged) if few_are_missing else set()
+        beside = {r for root in graph.roots for w in graph.holding[root] for r in w.unobserved}
+        suspects = (suspects & beside).difference(damaged) if few_are_missing else set()
     for rank in suspects.difference(damaged) or suspects:
         snapshot.ranks[rank] = _blank(rank, now - SETTLED_S)

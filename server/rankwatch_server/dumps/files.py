@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import gzip
 import io
 import json
@@ -62,12 +63,16 @@ def find(folder: Path, prefix: str = "") -> list[Candidate]:
 
 def load(path: Path) -> dict[str, Any]:
     data = _read(path)
+    gc.disable()  # it would walk the growing dump again and again, for most of the time taken
     try:
-        dump = _DataOnly(io.BytesIO(data)).load() if data[:1] == _PICKLE else _from_json(data)
+        stream = io.BufferedReader(io.BytesIO(data), 1 << 20)  # unbuffered, each opcode is a read
+        dump = _DataOnly(stream).load() if data[:1] == _PICKLE else _from_json(data)
     except StrayError:
         raise
     except Exception:  # a damaged pickle can raise nearly anything
         raise DamagedError("is cut short or damaged") from None
+    finally:
+        gc.enable()
     if not isinstance(dump, dict) or not {"entries", "pg_config", "pg_status"}.intersection(dump):
         raise StrayError
     return dump

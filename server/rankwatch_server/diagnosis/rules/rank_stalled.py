@@ -44,7 +44,13 @@ def find(situation: Situation) -> Finding | None:
     if not culprits:
         return _everyone_idle(situation)
     waits = graph.behind(culprits)
-    facts = situation.ranks[culprits[0]]
+    dumpless = [
+        r for r in culprits if situation.snapshot.recorded and situation.state(r) == "silent"
+    ]
+    facts = situation.ranks[min(culprits, key=lambda rank: rank in dumpless)]
+    unsure = None
+    if dumpless and facts.rank not in dumpless:
+        unsure = f"{words.ranks(dumpless)} left no dump, and may be at fault too or only waiting"
     alike: dict[str, list[int]] = defaultdict(list)
     for rank in culprits:
         alike[doing.stuck(situation, situation.ranks[rank])].append(rank)
@@ -58,7 +64,7 @@ def find(situation: Situation) -> Finding | None:
         culprits=culprits,
         waiting=waiters_of(waits, but=culprits),
         summary=words.sentence(f"{stalled}; {situation.they_wait(waits, culprits)}"),
-        why=words.sentences(why, _chain(situation, waits)),
+        why=words.sentences(why, unsure, _chain(situation, waits)),
         next=cure,
         location=location,
         timeout_at=first_timeout(waits),

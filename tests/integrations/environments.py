@@ -1,0 +1,68 @@
+"""An environment for each framework, built once under ``.venv/integrations``.
+
+python -m tests.integrations.environments [NAME ...]
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / ".venv" / "integrations"
+
+#: Packages from conda-forge, then from PyPI. With none of the first, it adds to this environment.
+RECIPES = {
+    "horovod": (["horovod=0.28.1", "pytorch=2.1.*=cpu*", "numpy<2", "mpi4py", "websockets"], []),
+    "xla": (
+        ["python=3.11", "pytorch=2.8.0=cpu_generic*", "pip", "websockets"],
+        ["torch_xla==2.8.1"],
+    ),
+    "mxnet": (["python=3.11", "pip"], ["mxnet==1.9.1", "numpy==1.23.5", "websockets"]),
+    "trainers": ([], ["lightning", "accelerate", "transformers", "torchdata"]),
+}
+
+
+def variables(name):
+    """What a job needs to run in that environment, with the checkout's hook."""
+    assert _is_built(name), f"run `make test-integrations`, which builds the {name} environment"
+    programs = FOLDER / name / "bin"
+    return {
+        "PYTHON": str(programs / "python"),
+        "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": f"{ROOT / 'client_hook'}{os.pathsep}{ROOT / 'tests' / 'jobs'}",
+    }
+
+
+def build(name):
+    (conda, pip), folder = RECIPES[name], FOLDER / name
+    print(f"Building the {name} environment", flush=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    if not conda:
+        _run(sys.executable, "-m", "venv", folder)
+        (packages,) = folder.glob("lib/python*/site-packages")
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    elif shutil.which("micromamba"):
+        _run("micromamba", "create", "--quiet", "--yes", "-p", folder, "-c", "conda-forge", *conda)
+    else:
+        sys.exit("The integration tests need micromamba on the PATH, to install from conda-forge.")
+    if pip:
+        _run(folder / "bin" / "python", "-m", "pip", "install", "--quiet", *pip)
+    (folder / "recipe").write_text(repr(RECIPES[name]))
+
+
+def _is_built(name):
+    stamp = FOLDER / name / "recipe"
+    return stamp.exists() and stamp.read_text() == repr(RECIPES[name])
+
+
+def _run(*command):
+    subprocess.run(list(map(str, command)), check=True)
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or RECIPES:
+        if not _is_built(wanted):
+            build(wanted)
