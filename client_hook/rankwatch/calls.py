@@ -27,6 +27,9 @@ class Call:
     reduction: str | None = None
     awaited = False
     on_device = False
+    label = ""
+    by_name = False
+    markers: int | None = None
     #: The Flight Recorder has its own entry for this call, under this ``op_id``.
     recorded_as: int | None = None
     #: A weak reference to the handle of an asynchronous call.
@@ -61,6 +64,9 @@ class Call:
             awaited=self.awaited,
             background=self.background,
             on_device=self.on_device,
+            label=self.label,
+            by_name=self.by_name,
+            markers=self.markers,
         )
 
 
@@ -84,13 +90,14 @@ def issue(channel: str) -> int:
 
 
 @contextlib.contextmanager
-def blocking(call: Call | None) -> Iterator[None]:
+def blocking(call: Call | None, *, noted: bool = False) -> Iterator[None]:
     """Show a call as pending while the body runs."""
     if call is None:
         yield
         return
     call.awaited = True
-    facts.calls.append(call)
+    if not noted:
+        facts.calls.append(call)
     facts.unfinished[id(call)] = call
     facts.milestones += not call.background
     try:

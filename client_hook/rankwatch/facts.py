@@ -16,7 +16,7 @@ from rankwatch.encoding import clip
 if TYPE_CHECKING:
     from rankwatch.calls import Call
     from rankwatch.passes import PassRecord
-    from rankwatch.protocol import Group, Op
+    from rankwatch.protocol import Ending, Error, Group, Op
 
 MAX_LANES = 64
 KEPT_PASSES = 16
@@ -50,6 +50,10 @@ class Facts:
         self.training_thread = threading.get_ident()
         #: Rank, world size and rendezvous address, once a framework has said what they are.
         self.placement: tuple[int, int, str] | None = None
+        #: Some of this process's threads are ranks, so it is none itself.
+        self.hosts_ranks = False
+        #: How a rank that is a thread has ended.
+        self.outcome: tuple[Ending, Error | None] | None = None
 
         self.steps = 0
         self.batches = 0
@@ -92,4 +96,32 @@ class Facts:
         self.gaps.setdefault(probe, clip(f"The {probe} probe failed: {error!r}"))
 
 
-facts = Facts()
+class _FactsOfThread(Facts):
+    """What ``facts`` turns into once a thread is a rank, so that other jobs pay nothing for it."""
+
+    def __getattribute__(self, name: str) -> object:
+        return getattr(current(), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(current(), name, value)
+
+
+facts = _of_process = Facts()
+_thread = threading.local()
+
+
+def current() -> Facts:
+    found: Facts = getattr(_thread, "facts", _of_process)
+    return found
+
+
+def adopt(own: Facts) -> None:
+    """Make ``facts`` stand for these, on the calling thread."""
+    global _of_process
+    if own is not _of_process and own is not facts:
+        if _of_process is facts:
+            _of_process = Facts()
+            _of_process.__dict__ = facts.__dict__
+            facts.__class__ = _FactsOfThread
+        _of_process.hosts_ranks = True
+        _thread.facts = own

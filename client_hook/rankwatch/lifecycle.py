@@ -5,12 +5,13 @@ from __future__ import annotations
 import atexit
 import os
 import platform
+import threading
 from dataclasses import dataclass
 
-from rankwatch import __version__, probes
+from rankwatch import __version__, adapters, probes
 from rankwatch.address import DEFAULT_URL, Address, parse_address
 from rankwatch.encoding import clip
-from rankwatch.facts import facts
+from rankwatch.facts import Facts, adopt, facts
 from rankwatch.identity import Identifier, job_name
 from rankwatch.probes import endings, groups, workers
 from rankwatch.protocol import MAX_WORLD_SIZE
@@ -26,15 +27,45 @@ class _Target:
 
 _target: _Target | None = None
 _reporter: Reporter | None = None
+#: Those of ranks that are threads.
+_thread_reporters: dict[int, Reporter] = {}
+_starting = threading.RLock()
 
 
 def start(
     url: str | None, job: str | None, token: str | None, rank: int | None, world_size: int | None
 ) -> None:
     """Raises ``ValueError`` for arguments that cannot work."""
-    global _target
-    if _reporter is not None:
+    with _starting:
+        if _reporter is None:
+            _start(url, job, token, rank, world_size)
+
+
+def start_in_thread(placement: tuple[int, int, str]) -> None:
+    """The calling thread is a rank, with facts and a connection of its own."""
+    if _target is None:
         return
+    own, process = Facts(), os.urandom(8).hex()
+    own.placement, own.versions, own.gaps = placement, facts.versions, dict(facts.gaps)
+    with _starting:
+        adopt(own)
+    identifier = Identifier(process, None, None)
+    reporter = Reporter(_target.address, _target.job, _target.token, process, identifier)
+    _thread_reporters[threading.get_ident()] = reporter
+    reporter.start()
+
+
+def end_in_thread(exception: BaseException | None) -> None:
+    reporter = _thread_reporters.pop(threading.get_ident(), None)
+    if reporter is not None:
+        facts.outcome = endings.outcome_of(exception)
+        reporter.stop()
+
+
+def _start(
+    url: str | None, job: str | None, token: str | None, rank: int | None, world_size: int | None
+) -> None:
+    global _target
     url = url or os.environ.get("RANKWATCH_URL", "").strip() or DEFAULT_URL
     try:
         address = parse_address(url)
@@ -57,6 +88,7 @@ def start(
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=_after_fork)
         probes.install()
+        adapters.install()
     _start_reporter(_target, rank, world_size)
     groups.on_placement = _start_in_forked_rank
     if facts.placement is not None:
@@ -81,15 +113,20 @@ def _start_in_forked_rank() -> None:
 
 
 def _after_fork() -> None:
-    global _reporter
-    if _reporter is not None:
-        _reporter.abandon()
-        _reporter = None
+    global _reporter, _starting
+    for reporter in _reporters():
+        reporter.abandon()
+    _reporter, _starting = None, threading.RLock()
+    _thread_reporters.clear()
     workers.parent_process = workers.own_process
     facts.reset()
     probes.reset()
 
 
 def _stop() -> None:
-    if _reporter is not None:
-        _reporter.stop()
+    for reporter in _reporters():
+        reporter.stop()
+
+
+def _reporters() -> list[Reporter]:
+    return [each for each in (*_thread_reporters.copy().values(), _reporter) if each is not None]

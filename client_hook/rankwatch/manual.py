@@ -16,8 +16,10 @@ from rankwatch.protocol import Group, Pass
 
 T = TypeVar("T")
 
+REMEDY = "shard the data evenly, or stop all ranks at a count that they have agreed on"
+
 #: No members stands for every rank of the run.
-_EVERYONE = Group(id="manual", name="world", members=[])
+_EVERYONE = Group(id="manual", name="world", members=[], remedy=REMEDY)
 
 
 def step() -> None:
@@ -85,10 +87,12 @@ class _Tracked(Generic[T]):
             return iterator
         about = begin_pass(self._iterable, type(self._iterable).__name__)
         about.name, about.length = name, length
-        return _Draws(iterator, about)
+        return Draws(iterator, about)
 
 
-class _Draws(Generic[T]):
+class Draws(Generic[T]):
+    """An iterator that is followed as a pass."""
+
     def __init__(self, iterator: Iterator[T], about: Pass) -> None:
         self._iterator = iterator
         self._record = PassRecord(about, self)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from rankwatch.encoding import encode
 from rankwatch.facts import facts
-from rankwatch.probes import endings, groups, operations, recorder, replicas, stacks
+from rankwatch.probes import endings, groups, inference, operations, recorder, replicas, stacks
 from rankwatch.probes.activity import ActivityProbe
 from rankwatch.probes.workers import WorkerStacks
 from rankwatch.protocol import Activity, Evidence, Pass, Phase, Report, Stack, Want
@@ -127,8 +127,8 @@ class Observer:
 
     def _situation(self, report: Report, stack: list[stacks.Line]) -> object:
         waiting = bool(self._evidence and self._evidence.pending)
-        on_device = report.activity.doing == "device" and "recorder" in facts.gaps
-        return self.sampler.progress, on_device, waiting and (stack, operations.completions())
+        doing = ("recorder" in facts.gaps or inference.is_lazy()) and report.activity.doing
+        return self.sampler.progress, doing, waiting and (stack, operations.completions())
 
     def _all_stacks(self) -> list[Stack]:
         training, *others = stacks.all_stacks()

@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+from rankwatch.facts import facts
+
 Function = Callable[..., Any]
 
 #: True only while ``torch.compile`` inlines a call, which it tries even for code that is hidden
@@ -21,6 +23,26 @@ is_traced: Callable[[], bool] = bool
 def patch(owner: Any, name: str, make: Callable[[Function], Function]) -> None:
     """Replace an attribute with ``make(original)``. Raises if there is none to replace."""
     setattr(owner, name, wrapped(getattr(owner, name), make))
+
+
+def observe(
+    owner: Any, name: str, probe: str, note: Callable[[Any, tuple[Any, ...]], None]
+) -> None:
+    """After each call that returns, give ``note`` its result and its positional arguments."""
+
+    def wrap(original: Function) -> Function:
+        def observed(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            try:
+                if not is_traced():
+                    note(result, args)
+            except Exception as error:
+                facts.failed(probe, error)
+            return result
+
+        return observed
+
+    patch(owner, name, wrap)
 
 
 def wrapped(original: Function, make: Callable[[Function], Function]) -> Function:

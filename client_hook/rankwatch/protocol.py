@@ -79,6 +79,8 @@ class Group:
     destroyed: bool = False
     #: Its calls return once they are queued on an accelerator, so a count runs ahead of the work.
     on_device: bool = False
+    #: How to give its members equally many batches, where ``even()`` cannot. Part of a sentence.
+    remedy: str = ""
 
 
 @dataclass
@@ -116,6 +118,12 @@ class Op:
     started: bool = False
     #: Not seen, but concluded from its group's count and from the stack.
     inferred: bool = False
+    #: The tensor's name, where the framework has one.
+    label: str = ""
+    #: Its channel is apart from its group's count, which so says nothing of who has entered it.
+    by_name: bool = False
+    #: Programs launched since the last collective, where all ranks must launch equally many.
+    markers: int | None = None
 
 
 @dataclass

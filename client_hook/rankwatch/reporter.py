@@ -13,7 +13,7 @@ from typing import Any
 from rankwatch import protocol
 from rankwatch.address import Address
 from rankwatch.encoding import clip, encode
-from rankwatch.facts import facts
+from rankwatch.facts import adopt, current, facts
 from rankwatch.identity import Identifier, Identity
 from rankwatch.link import UNANSWERED_WARN_S, Link, wait_for
 from rankwatch.observer import Observer
@@ -33,6 +33,7 @@ class Reporter:
         self._address, self._job, self._token = address, job, token
         self._process = process
         self._identifier = identifier
+        self._facts = current()
         self._observer = Observer(process)
         self._alarm, self._bell = socket.socketpair()
         self._bell.setblocking(False)
@@ -85,6 +86,7 @@ class Reporter:
         self._bell.close()
 
     def _run(self) -> None:
+        adopt(self._facts)
         while self._stop_by is None:
             try:
                 self._turn()

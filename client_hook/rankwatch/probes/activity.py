@@ -12,7 +12,7 @@ import threading
 import time
 
 from rankwatch.facts import facts
-from rankwatch.probes import devices, stacks, usage, waits, workers
+from rankwatch.probes import devices, inference, stacks, usage, waits, workers
 from rankwatch.probes.stacks import Line
 from rankwatch.probes.usage import Usage
 from rankwatch.protocol import Activity, Doing
@@ -106,6 +106,8 @@ def _awaited_helpers(doing: Doing, stack: list[Line], since: float) -> list[str]
     def new(paths: list[str]) -> list[str]:
         return [path for path in paths if (used := usage.read(path)) and used.started_at >= since]
 
+    if doing in ("communicating", "device") and inference.is_lazy():
+        return [usage.process_path(os.getpid())]  # native threads compile and compute
     if doing == "loader":
         pids = workers.worker_pids()
         return _processes(pids) if pids else new(_threads() + _processes())

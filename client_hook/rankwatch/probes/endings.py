@@ -26,7 +26,8 @@ from rankwatch.protocol import Ending, Error, Frame
 _LOST_PEER = re.compile(
     r"gloo/transport|Connection (closed|reset) by peer|Timed out waiting|NCCL communicator was "
     r"aborted|remote process exited|Watchdog caught|failed to pass monitoredBarrier|"
-    r"timed out in monitoredBarrier|connectFullMesh|wait timeout after",
+    r"timed out in monitoredBarrier|connectFullMesh|wait timeout after|"
+    r"Horovod has been shut down",
 )
 _COMMUNICATION_ERRORS = ("DistNetworkError", "DistStoreError")
 _CONTROL_FLOW = (StopIteration, GeneratorExit, SystemExit, StopAsyncIteration)
@@ -93,13 +94,22 @@ def reset() -> None:
     _exit = _escaped = thread_error = None
 
 
+def outcome_of(exception: BaseException | None) -> tuple[Ending, Error | None]:
+    found = _describe(exception, uncaught=True)
+    return Ending(code=1 if found else 0), found
+
+
 def ending() -> Ending:
+    if facts.outcome is not None:
+        return facts.outcome[0]
     if _exit is not None and _exit[2] == _progress():
         return _exit[0]
     return Ending(code=1 if _uncaught() else 0)
 
 
 def error(*, stuck: bool, final: bool) -> Error | None:
+    if facts.outcome is not None:
+        return facts.outcome[1]
     at_exit = _exit[1] if final and _exit is not None and _exit[2] == _progress() else None
     return _uncaught() or at_exit or _escaped or (_being_handled() if stuck and not final else None)
 

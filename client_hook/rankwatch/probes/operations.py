@@ -36,6 +36,7 @@ def gather(stack: list[stacks.Line], doing: Doing, *, lost_peer: bool, final: bo
     own = [op for op in ops if not op.background]
     if not any(op.awaited for op in own):
         ops += inference.unseen_waits(unrecorded, stack, doing)
+        ops += inference.lazy_waits(doing, final=final)
     if lost_peer and own and all(op.state == "done" for op in own):
         own[-1].state = "failed"  # the recorder retires a failed operation like any other
     return recording.summarise(ops, issued, lost_peer=lost_peer)

@@ -16,7 +16,7 @@ _BY_LIBRARY: tuple[tuple[str, Doing], ...] = (
     (r"/distributed_c10d\.py:destroy_process_group|/threading\.py:_shutdown", "closing"),
     (r"/torch/cuda/\w+\.py:synchronize", "device"),
     (r"/distributed_c10d\.py:|/rendezvous\.py:|/_functional_collectives\.py:", "communicating"),
-    (r"/rankwatch/probes/(collectives|groups)\.py:", "communicating"),
+    (r"/rankwatch/(probes/(collectives|groups)|adapters/horovod)\.py:", "communicating"),
     (r"/concurrent/futures/|/multiprocessing/(pool|queues|connection|managers)\.py:", "pool"),
     (r"/subprocess\.py:|/multiprocessing/(process|popen_\w+)\.py:", "child"),
     (r"/threading\.py:join", "thread"),
@@ -42,13 +42,21 @@ _IN_LOADER = re.compile(r"/torch/utils/data/dataloader\.py$|/rankwatch/passes\.p
 _ASKS_IF_DONE = re.compile(r"\.(poll|is_alive|ready|done|running)\(|\.(exitcode|returncode)\b")
 
 
+_FRAMEWORK_WAITS: list[tuple[str, Doing]] = []
+
+
+def recognise(pattern: str) -> None:
+    """An adapter names the places, as "file:function", in which its framework waits for peers."""
+    _FRAMEWORK_WAITS.append((pattern, "communicating"))
+
+
 def classify(stack: list[Line], kernel_wait: str) -> Doing:
     if not stack:
         return "unknown"
     own = stacks.innermost_own(stack)
     below = stack if own is None else stack[len(stack) - stack[::-1].index(own) :]
     places = [f"{file.replace(os.sep, '/')}:{function}" for file, _, function in below]
-    doing = _first_match(_BY_LIBRARY, places)
+    doing = _first_match((*_BY_LIBRARY, *_FRAMEWORK_WAITS), places)
     if doing not in ("debugger", "communicating") and any(_IN_LOADER.search(x[0]) for x in stack):
         return "loader"
     return (

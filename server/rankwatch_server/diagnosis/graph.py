@@ -40,6 +40,8 @@ class Wait:
     failed: bool = False
     #: The missing members have all issued it, but are held up in something earlier.
     behind: bool = False
+    #: Its waiters and the missing have all said goodbye, so nothing more will be heard of it.
+    final: bool = False
 
     @property
     def timeout_s(self) -> float | None:
@@ -146,7 +148,17 @@ class Graph:
             names = Counter(op.name for op in wait.waiters.values())
             wait.op = max(wait.waiters.values(), key=lambda op: names[op.name])
             self._find_missing(wait)
-        return list(waits.values())
+        return [wait for wait in waits.values() if self._outlasts_goodbyes(wait)]
+
+    def _outlasts_goodbyes(self, wait: Wait) -> bool:
+        """A process may hang after its goodbye, but only counts can show that."""
+        if wait.failed or any(self._presence[rank] != "ended" for rank in wait.waiters):
+            return True
+        ranks, waiter = self._snapshot.ranks, self._snapshot.ranks[next(iter(wait.waiters))]
+        wait.missing = [r for r in wait.missing if not _has_entered(ranks[r], waiter, wait.op)]
+        wait.confirmed_at = self._now
+        wait.final = all(self._presence[rank] == "ended" for rank in wait.missing)
+        return bool(wait.missing)
 
     def _add(self, waits: list[Wait]) -> None:
         self.waits = sorted([*self.waits, *waits], key=lambda wait: wait.since)
@@ -184,6 +196,8 @@ class Graph:
         if facts.lost_a_peer:
             return [op for op in own if op.state == "failed"] or own or evidence.pending
         activity = report.activity
+        if report.ending is not None and report.error is None:
+            return [op for op in own if op.inferred and not op.on_device]
         if self._presence[facts.rank] != "live" or activity.doing == "working":
             return []
         awaited = [op for op in own if op.awaited and not op.on_device]
@@ -273,6 +287,8 @@ def _has_entered(member: RankFacts, waiter: RankFacts, op: Op) -> bool:
         if op.name == "init_process_group" and "start" in member.groups and op.group != "start":
             return member.report.activity.doing in ("working", "communicating")
         return op.group in member.groups and member.report.activity.doing == "working"
+    if op.by_name:
+        return member.report.activity.shadowing
     if op.peer is not None or op.name in ("recv", "monitored_barrier"):
         return False
     needed = op.number if op.on_device else max(1, waiter.report.lanes.get(op.group, 0))
@@ -280,9 +296,10 @@ def _has_entered(member: RankFacts, waiter: RankFacts, op: Op) -> bool:
 
 
 def _is_unseen_in(member: RankFacts, op: Op) -> bool:
-    """It is blocked in a burst of operations of which only the last is known."""
+    """Only the last of its operations is known, and it is blocked or working before that one."""
     pending = member.evidence.pending if member.evidence and member.report.evidence_holds else ()
-    return not op.inferred and any(e.inferred and e.channel == op.channel for e in pending)
+    unlike = not op.inferred or member.report.activity.busy
+    return unlike and any(each.inferred and each.channel == op.channel for each in pending)
 
 
 def _entered_at(member: RankFacts, op: Op) -> float:

@@ -86,7 +86,7 @@ class Situation:
 
     def is_blocked(self, wait: Wait) -> bool:
         long_s = max(self.thresholds.blocked_s, 2 * self.step_s)
-        return wait.failed or self.snapshot.recorded or wait.age_s >= long_s
+        return wait.failed or wait.final or self.snapshot.recorded or wait.age_s >= long_s
 
     def stall_s(self, wait: Wait | None = None) -> float:
         """How long a stall must last. With a short timeout, the verdict still comes first."""
@@ -113,7 +113,7 @@ class Situation:
         group = words.group_label(wait.group, self.snapshot.world_size)
         named = group != "world" and wait.op.peer is None
         op = wait.op if rank is None else wait.waiters[rank]
-        return op.name + (f" on {group}" if named else "")
+        return words.named(op) + (f" on {group}" if named else "")
 
     def they_wait(self, waits: list[Wait], culprits: list[int]) -> str:
         """``ranks 0-1 wait for it in all_reduce``"""
@@ -123,7 +123,7 @@ class Situation:
         if all(wait.failed for wait in waits):
             return f"{words.ranks(waiting)} failed waiting for {whom} in {self.inside(waits[0])}"
         direct = waiters_of([w for w in waits if w.op.name == waits[0].op.name], but=culprits)
-        where = f" in {self.inside(waits[0]) if len(waits) == 1 else waits[0].op.name}"
+        where = f" in {self.inside(waits[0]) if len(waits) == 1 else words.named(waits[0].op)}"
         who = words.ranks(waiting, "waits", "wait")
         if len(waiting) + len(culprits) == self.snapshot.world_size > MANY_RANKS:
             who = f"the other {words.count(len(waiting))} ranks wait" if waiting[1:] else who

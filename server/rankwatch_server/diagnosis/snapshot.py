@@ -100,7 +100,16 @@ class RankFacts:
         self.firsts = list(firsts.values())[-KEPT_FIRSTS:]
         self.fingerprint = hash(
             tuple(
-                (op.channel, op.number, op.name, str(op.shapes), op.dtype, op.root, op.reduction)
+                (
+                    op.channel,
+                    op.number,
+                    op.name,
+                    str(op.shapes),
+                    op.dtype,
+                    op.root,
+                    op.reduction,
+                    op.markers,
+                )
                 for op in self.operations()
             )
         )

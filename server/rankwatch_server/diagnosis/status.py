@@ -28,7 +28,8 @@ def run_state(situation: Situation, cause: Finding | None) -> RunState:
 def _ended_state(situation: Situation, cause: Finding | None) -> RunState | None:
     """None while last reports, or a reconnection, may still come."""
     ended = situation.who_is("ended")
-    if len(ended) == len(situation.ranks) and set(situation.states.values()) == {"finished"}:
+    clean = set(situation.states.values()) == {"finished"} and not situation.graph.waits
+    if len(ended) == len(situation.ranks) and clean:
         return "finished"
     if cause is not None:
         return "failed"

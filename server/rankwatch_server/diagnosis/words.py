@@ -100,10 +100,14 @@ def group_label(group: Group | None, world_size: int) -> str:
     return f"group {group.name}" + (f" ({group.description})" if described else "")
 
 
+def named(op: Op) -> str:
+    return f"{op.name} {op.label!r}" if op.label else op.name
+
+
 def operation(op: Op) -> str:
     """``all_reduce`` or ``recv from rank 2``"""
     if op.name not in ("send", "recv"):
-        return op.name
+        return named(op)
     peer = "any rank" if op.peer is None else f"rank {op.peer}"
     tag = f" with tag {op.tag}" if op.tag else ""
     return f"{op.name} {'to' if op.name == 'send' else 'from'} {peer}{tag}"

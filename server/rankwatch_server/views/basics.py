@@ -33,7 +33,7 @@ def location(line: Frame | None) -> models.Location | None:
 
 def operation(facts: RankFacts, op: Op, world_size: int, now: float) -> models.Operation:
     return models.Operation(
-        name=op.name,
+        name=words.named(op),
         group=words.group_label(facts.groups.get(op.group), world_size),
         number=op.number,
         state=op.state,

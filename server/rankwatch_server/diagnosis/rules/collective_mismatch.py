@@ -13,6 +13,7 @@ from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.graph import first_timeout, line_of, waiters_of
 from rankwatch_server.diagnosis.rules.rank_exhausted import is_in_loop
+from rankwatch_server.diagnosis.rules.uneven_loaders import CURE
 from rankwatch_server.diagnosis.situation import Situation
 
 #: Members that have not come yet may break a tie, so the verdict waits for them this long.
@@ -57,6 +58,10 @@ _ASPECTS: dict[str, tuple[Callable[[Op], Hashable], str]] = {
     "dtype": (lambda op: op.dtype, "Cast the tensor to one dtype on all ranks before the call."),
     "root": (lambda op: op.root, "Pass the same `src` or `dst`, a global rank, on all ranks."),
     "reduction": (lambda op: op.reduction, "Pass the same `op` on all ranks."),
+    "step markers": (
+        lambda op: op.markers,
+        f"Every rank must mark the same steps between two collectives. {CURE}",
+    ),
 }
 _CYCLE_CURES = {
     "transfer": "Order the calls so that every send meets its receive, with the same tag: let "
@@ -147,15 +152,27 @@ def _judge_disagreement(situation: Situation, sides: list[Side], aspect: str) ->
         smallest = min(sides, key=lambda side: _bits(side.op))
         if len({_bits(side.op) for side in sides}) == 2 and len(smallest.ranks) * 2 >= len(known):
             smallest.presumed = len(aborted)
+    elif aspect == "step markers":
+        note = _blame_fewer_batches(situation, sides)
     elif not situation.graph.waits and aspect in ("dtype", "reduction"):
         note = "this does not hang the job, but the results are wrong"
-    name = sides[0].op.name
+    name, word = sides[0].op.name, "before" if aspect == "step markers" else "in"
     heading = (
         "ranks issued different collectives"
         if aspect == "operation"
-        else f"ranks disagree on the {aspect} in {name}"
+        else f"ranks disagree on the {aspect} {word} {name}"
     )
     return _finding(situation, sides, heading, aspect, _ASPECTS[aspect][1], note)
+
+
+def _blame_fewer_batches(situation: Situation, sides: list[Side]) -> str:
+    fewest, *_, most = sorted(sides, key=lambda side: side.op.markers or 0)
+    short, long = (situation.ranks[side.ranks[0]].report.batches for side in (fewest, most))
+    note = "devices that run their programs in lockstep hang there"
+    if short >= long:
+        return note
+    most.presumed = situation.snapshot.world_size
+    return f"{words.ranks(fewest.ranks)} drew {words.batches(short)}, against {long}; {note}"
 
 
 def _rival_groups(situation: Situation) -> Finding | None:
@@ -305,6 +322,7 @@ def _brief(situation: Situation, side: Side, aspect: str) -> str:
         "dtype": op.dtype,
         "root": f"rank {op.root}",
         "reduction": op.reduction,
+        "step markers": op.markers,
     }
     if aspect in values:
         return f"{words.ranks(side.ranks, 'has', 'have')} {values[aspect]}"

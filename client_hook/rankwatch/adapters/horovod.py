@@ -1,0 +1,122 @@
+"""Horovod, which matches operations by the tensor's name and not by their order."""
+
+from __future__ import annotations
+
+import collections
+import linecache
+import re
+import zlib
+from typing import Any
+
+from rankwatch import calls
+from rankwatch.calls import Call
+from rankwatch.encoding import clip, spans
+from rankwatch.facts import Lane, facts
+from rankwatch.patching import Function, observe, patch
+from rankwatch.probes import stacks
+from rankwatch.protocol import Group
+from rankwatch.recording import common_name
+
+MAX_NAMES = 8192
+MAX_UNFINISHED = 1024
+
+_REMEDY = "shard the data evenly, or call `hvd.join()` after the loop"
+_STARTS = re.compile(r"horovod_torch_(\w+?)(?:_async.*)?$")
+_JOINS = re.compile(r"^[^#]*\b(hvd|horovod[\w.]*)\.join\(")
+
+_basics: Any = None
+_counts: collections.Counter[tuple[str, bytes]] = collections.Counter()
+_handles: dict[int, Call] = {}
+_files: set[str] = set()
+#: Ranks leave ``join()`` with different counts, so the lanes begin again after each.
+_joins = 0
+
+
+def attach(horovod: Any) -> None:
+    global _basics
+    _basics, library = horovod.mpi_ops._basics, horovod.mpi_ops.mpi_lib
+    for function in dir(library):
+        kind = _STARTS.match(function)
+        if kind and ("_async" in function or kind[1] in ("join", "barrier")):
+            observe(library, function, "horovod", _noter(kind[1]))
+    patch(library, "horovod_torch_wait_and_clear", _wrap_wait)
+    for module in (horovod, horovod.mpi_ops):
+        observe(module, "init", "horovod", lambda *_: _place())
+    if _basics.is_initialized():
+        _place()
+
+
+def _place() -> None:
+    facts.placement = _basics.rank(), _basics.size(), ""
+
+
+def _noter(kind: str) -> Function:
+    name = common_name(kind)
+
+    def note(handle: int, args: tuple[Any, ...]) -> None:
+        process_set = 0 if name == "join" else args[-3 if name == "reduce_scatter" else -1]
+        lane, group = _lane(process_set)
+        given = next((arg for arg in args if isinstance(arg, bytes)), b"")
+        key = group.id, given or name.encode()
+        if len(_counts) >= MAX_NAMES:
+            _counts.clear()
+        _counts[key] += 1
+        call = Call(group, f"{group.id}/{zlib.crc32(key[1]):x}", _counts[key], name)
+        call.label = clip(given.decode(errors="replace"), 120)
+        call.by_name = True
+        if given and name in ("all_reduce", "broadcast") and hasattr(args[0], "shape"):
+            call.shape, call.dtype = args[0].shape, args[0].dtype
+        lane.count += name != "join"
+        facts.calls.append(call)
+        if len(_handles) < MAX_UNFINISHED:
+            _handles[handle] = call
+            facts.issued[call.channel] = call.number
+        if call.site is not None and call.site[0] not in _files:
+            _look_for_join()
+
+    return note
+
+
+def _wrap_wait(original: Function) -> Function:
+    def horovod_torch_wait_and_clear(handle: int) -> Any:
+        call = _handles.pop(handle, None)
+        facts.shadowing = call is not None and call.name == "join"
+        try:
+            with calls.blocking(call, noted=True):
+                return original(handle)
+        finally:
+            if call is not None and call.state == "done":
+                _finish(call)
+
+    return horovod_torch_wait_and_clear
+
+
+def _finish(call: Call) -> None:
+    """A model has hundreds of names, so only the unfinished ones are reported."""
+    global _joins
+    if facts.issued.get(call.channel) == call.number:
+        del facts.issued[call.channel]
+    if call.name == "join":
+        facts.shadowing, facts.evened = False, max(1, facts.evened)
+        facts.lanes = tuple(lane for lane in facts.lanes if not lane.key.startswith("hvd"))
+        _joins += 1
+        _counts.clear()
+
+
+def _lane(process_set: int) -> tuple[Lane, Group]:
+    key = f"hvd{process_set}.{_joins}"
+    lane = facts.lane(key)
+    if lane is None or lane.group is None:
+        members = _basics._get_process_set_ids_and_ranks()[process_set] if process_set else []
+        group = Group(key, str(process_set), spans(members), "horovod", remedy=_REMEDY)
+        facts.add_lane(lane := Lane(key, group))
+        return lane, group
+    return lane, lane.group
+
+
+def _look_for_join() -> None:
+    """``join()`` comes after the loop that it makes safe, so only the source can foretell it."""
+    for file in {file for file, _, _ in stacks.training_stack() if stacks.is_own(file)} - _files:
+        _files.add(file)
+        if any(map(_JOINS.match, linecache.getlines(file))):
+            facts.evened = max(1, facts.evened)

@@ -1,0 +1,22 @@
+"""Uneven batches, which ``join()`` makes harmless."""
+
+import time
+
+import rankwatch
+
+rankwatch.watch()
+
+import horovod.torch as hvd
+import torch
+
+hvd.init()
+model = torch.nn.Linear(8, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+optimizer = hvd.DistributedOptimizer(optimizer, model.named_parameters())
+for _ in range(2):
+    for inputs in torch.utils.data.DataLoader(torch.randn(30 + 80 * hvd.rank(), 8)):
+        time.sleep(0.04)
+        optimizer.zero_grad()
+        model(inputs).sum().backward()
+        optimizer.step()
+    hvd.join()
