@@ -7,10 +7,13 @@ import dataclasses
 import functools
 import itertools
 import linecache
+import os
 import re
+import sys
 import time
 import weakref
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, TypeVar
 
 from rankwatch.encoding import clip
@@ -26,31 +29,44 @@ _BOUNDED = re.compile(
     r"\n.*(islice\(|zip\(\s*range\(|\bcycle\(|\bnext\([^()]*,).*\n|^try:\n.*\bnext\(|"
     r"^while True:\n(yield from|for .*\nyield)"
 )
+#: Matched against the names of the library files and functions that run a loop for the user.
+_EVALUATING = re.compile(r"(?<![a-z])(eval|validat|predict)")
 
 T = TypeVar("T")
 _Beat = tuple[int, int, int]
 _pass_numbers = itertools.count()
 _loader_numbers = itertools.count()
 _seen: dict[int, tuple[weakref.ref[Any], int, int]] = {}
-_latest_in_loop: dict[tuple[stacks.Line | None, str], tuple[int, int]] = {}
+_latest_in_loop: dict[tuple[stacks.Line | None, str, str], tuple[int, int]] = {}
 
 
 def begin_pass(loader: object, dataset: str) -> Pass:
     """Number a loader and the epoch that it now begins, without touching or keeping it."""
-    key, site = id(loader), stacks.caller()
+    key, site, name = id(loader), stacks.caller(), _purpose()
     if key in _seen:
         alive, number, epoch = _seen[key]
         epoch += 1
         _seen[key] = alive, number, epoch
     else:
-        number, epoch = _succeed(_latest_in_loop.get((site, dataset)))
+        number, epoch = _succeed(_latest_in_loop.get((site, name, dataset)))
         with contextlib.suppress(TypeError):  # a list or a range
             alive = weakref.ref(loader, lambda _, forget=_seen.pop: forget(key, None))  # type: ignore[misc]
             _seen[key] = alive, number, epoch
     if len(_latest_in_loop) >= MAX_LOOPS:
         _latest_in_loop.clear()
-    _latest_in_loop[site, dataset] = number, epoch
-    return Pass(0, number, epoch, dataset=clip(dataset), site=stacks.locate(site))
+    _latest_in_loop[site, name, dataset] = number, epoch
+    return Pass(0, number, epoch, name, clip(dataset), site=stacks.locate(site))
+
+
+def _purpose() -> str:
+    """A trainer runs all of its loops from one line of the user's, so only its frames differ."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not stacks.is_own(frame.f_code.co_filename):
+        code = frame.f_code
+        if _EVALUATING.search(f"{os.path.basename(code.co_filename)} {code.co_name}"):
+            return "evaluation"
+        frame = frame.f_back
+    return ""
 
 
 def _succeed(earlier: tuple[int, int] | None) -> tuple[int, int]:
@@ -68,6 +84,10 @@ class PassRecord:
     def __init__(self, about: Pass, iterator: object) -> None:
         self.about = about
         self.iterator = weakref.ref(iterator)
+        #: The iterator that owns the worker processes, which a wrapper's does not.
+        self.source = self.iterator
+        #: Whether the time in a draw is all spent on data.
+        self.timed = True
         self.position = 0
         self.finished = 0
         self.evened = False
@@ -91,9 +111,12 @@ class PassRecord:
             self.exhausted = True
             facts.hurry()
             raise
-        facts.data_s += time.perf_counter() - began
+        if self.timed:
+            facts.data_s += time.perf_counter() - began
         facts.batches += 1
         self.position += 1
+        if self.position == self.about.length:
+            facts.hurry()  # a loop that counts its batches never sees the end
         return batch
 
     def mark(self) -> None:
@@ -146,7 +169,7 @@ class PassRecord:
             position=self.position,
             state="open" if is_open else "exhausted" if exhausted else "abandoned",
             evened=self.evened,
-            bounded=_is_bounded(self._drawn_at),
+            bounded=self.about.bounded or _is_bounded(self._drawn_at),
             start=self.start or {},
             rhythms={
                 key: Rhythm(batch, count, [*earlier, (every, ops, times)])

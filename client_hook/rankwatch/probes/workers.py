@@ -44,7 +44,7 @@ def attach(torch: Any) -> None:
 
 
 def worker_pids() -> list[int]:
-    iterators = [record.iterator() for record in tuple(facts.passes) if record.is_open()]
+    iterators = [record.source() for record in tuple(facts.passes) if record.is_open()]
     return [worker.pid for each in iterators for worker in getattr(each, "_workers", ())]
 
 

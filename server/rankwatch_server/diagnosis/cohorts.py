@@ -60,8 +60,13 @@ def issued_by(walk: Pass, lane: str, batch: int) -> int | None:
 
 
 def loop_of(walk: Pass) -> str:
-    """The same for every pass that one loop in the source makes."""
-    return f"{walk.site.file}:{walk.site.line}" if walk.site else f"{walk.name}/{walk.dataset}"
+    """The same for every pass that one loop in the source makes.
+
+    A trainer's loops share the line that starts it, and differ only in their names.
+    """
+    if walk.site is None:
+        return f"{walk.name}/{walk.dataset}"
+    return f"{walk.site.file}:{walk.site.line}" + (f"/{walk.name}" if walk.name else "")
 
 
 def _one_for_each_rank(bucket: list[Member]) -> Iterable[list[Member]]:

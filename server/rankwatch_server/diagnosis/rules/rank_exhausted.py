@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from rankwatch_server.diagnosis.snapshot import RankFacts, is_complete
 
 #: Ranks that wait in a loop are alike, so a few of them stand for all.
 MAX_WITNESSES = 4
+#: A loop's last batch, and what follows it, meet a peer's next batch within this many beats.
+COLLISION_BEATS = 3
 
 
 class Shortfall(NamedTuple):
@@ -23,6 +26,8 @@ class Shortfall(NamedTuple):
     peer: RankFacts
     long: Pass
     lane: str
+    #: The peer died before it could report how far it had drawn.
+    aborted: bool = False
 
 
 def find(situation: Situation) -> Finding | None:
@@ -30,6 +35,7 @@ def find(situation: Situation) -> Finding | None:
     for wait in situation.graph.waits:
         if situation.is_blocked(wait):
             found = _short_ranks(situation, wait) | found
+    found = found or _ranks_that_aborted_a_peer(situation)
     if not found:
         return None
     _add_ranks_that_ended_alike(situation, found)
@@ -58,11 +64,48 @@ def _short_ranks(situation: Situation, wait: Wait) -> dict[int, Shortfall]:
             and is_complete(latest)
         )
         for peer, op in witnesses:
-            shortfall = _compare(facts, peer, lane_of(peer.rank, op), stuck=stuck)
+            lane, lost = lane_of(peer.rank, op), situation.presence[rank] == "lost"
+            elsewhere = rank in wait.waiters and disagree
+            shortfall = _compare(facts, peer, lane, stuck=stuck, lost=lost, elsewhere=elsewhere)
             if shortfall is not None and (rank not in in_loop or disagree):
                 found[rank] = shortfall
                 break
     return found
+
+
+def _ranks_that_aborted_a_peer(situation: Situation) -> dict[int, Shortfall]:
+    """What follows a short rank's loop meets a peer's next batch, and the sizes kill the peer.
+
+    Its last report is then a moment old. But a rank reports the end of its data at once, so one
+    that died in the middle of its pass, just as another's ended, most likely had more.
+    """
+    lost = [peer for peer in situation.who_is("lost") if peer.report.error is None]
+    found = {}
+    for wait in situation.graph.waits if lost else ():
+        for rank, op in wait.waiters.items() if wait.failed else ():
+            facts, lane = situation.ranks[rank], lane_of(rank, op)
+            for peer in lost[:MAX_WITNESSES]:
+                for long in _latest_passes(peer):
+                    short = _counterpart(facts, peer, long, lane)
+                    if short and _had_more(long, short) and _has_just_ended(facts, short, lane):
+                        found[rank] = Shortfall(short, peer, long, lane, aborted=True)
+    return found
+
+
+def _had_more(long: Pass, short: Pass) -> bool:
+    if long.evened or short.evened or long.bounded or short.bounded:
+        return False
+    if long.position > short.position:
+        return True
+    return long.state == "open" and (long.length is None or long.length > short.position)
+
+
+def _has_just_ended(facts: RankFacts, walk: Pass, lane: str) -> bool:
+    rhythm = walk.rhythms.get(lane)
+    if rhythm is None or not is_complete(walk):
+        return False
+    since = facts.report.lanes.get(lane, 0) - rhythm.count
+    return since <= COLLISION_BEATS * max((ops for _, ops, _ in rhythm.beats), default=0)
 
 
 def is_in_loop(facts: RankFacts, op: Op) -> bool:
@@ -99,7 +142,9 @@ def _recurs(facts: RankFacts, op: Op, within: int) -> bool:
     )
 
 
-def _compare(facts: RankFacts, peer: RankFacts, lane: str, *, stuck: bool) -> Shortfall | None:
+def _compare(
+    facts: RankFacts, peer: RankFacts, lane: str, *, stuck: bool, lost: bool, elsewhere: bool
+) -> Shortfall | None:
     """Judge by the last pass that the two began together."""
     current = _latest_passes(peer)
     loops = {loop_of(walk) for walk in current}
@@ -109,11 +154,22 @@ def _compare(facts: RankFacts, peer: RankFacts, lane: str, *, stuck: bool) -> Sh
         short = _counterpart(facts, peer, long, lane)
         if short is None:
             continue
-        ran_short = not short.evened and is_complete(short) and long.position > short.position
+        if lost and short.state == "open" and short.position < (short.length or 0) <= long.position:
+            # Its last report is old: the peer could not have come this far without it.
+            short = dataclasses.replace(short, position=short.length or 0)
+        moved_on = lost or elsewhere or short.state != "open" or short.number != max(facts.passes)
+        beyond = long.position > short.position or (moved_on and _is_about_to_draw(long, short))
+        ran_short = not short.evened and is_complete(short) and beyond
         if ran_short and _still_matters(facts, short, long, lane, long in current, stuck=stuck):
             return Shortfall(short, peer, long, lane)
         loops.discard(loop_of(long))
     return None
+
+
+def _is_about_to_draw(long: Pass, short: Pass) -> bool:
+    """A loop that communicates before each draw blocks without drawing the batch too many."""
+    level = long.state == "open" and long.position == short.position
+    return level and not long.bounded and (long.length or 0) > short.position
 
 
 def _still_matters(
@@ -174,31 +230,40 @@ def _add_ranks_that_ended_alike(situation: Situation, found: dict[int, Shortfall
 def _finding(situation: Situation, found: dict[int, Shortfall]) -> Finding:
     culprits = sorted(found)
     rank = min(culprits, key=lambda each: found[each].short.position)
-    facts, (short, peer, long, _) = situation.ranks[rank], found[rank]
+    facts, (short, peer, long, _, aborted) = situation.ranks[rank], found[rank]
     waits = [w for w in situation.graph.waits if set(w.waiters).difference(culprits)]
     waiting = waiters_of(waits, but=culprits)
-    first = situation.graph.waits_of[peer.rank][0]
-    verb = ("failed", "failed") if first.failed else ("waits", "wait")
     ended = f"ran out of data after {words.batches(short.position)}"
     if not short.position:
         ended = "got no data (0 batches)"
     dataset = short.dataset + ("" if short.size is None else f" of {words.count(short.size)}")
-    drew = f"drew batch {words.count(min(long.position, short.position + 1))}"
+    drew = f"drew batch {words.count(short.position + 1)}"
+    if long.position <= short.position:
+        drew = f"was due to draw batch {words.count(short.position + 1)}"
+    drew += "" if long.length is None else f" of {words.count(long.length)}"
+    if aborted:
+        fate = f"rank {peer.rank} died as it went on"
+        if long.length is None and long.position <= short.position:
+            fate = f"rank {peer.rank} probably had more, and died as it went on"
+            drew = f"had not reached its end when last heard, at batch {words.count(long.position)}"
+        drew += "; operations of different sizes can abort a rank"
+    else:
+        first = situation.graph.waits_of[peer.rank][0]
+        verb = ("failed", "failed") if first.failed else ("waits", "wait")
+        fate = (
+            f"{words.ranks(waiting or [peer.rank], *verb)} {'waiting ' * first.failed}"
+            f"for {words.them(culprits)} in {first.waiters[peer.rank].name}"
+        )
     return Finding(
         kind="rank_exhausted",
         severity="critical",
         culprits=culprits,
         waiting=waiting,
-        summary=words.sentence(
-            f"{words.ranks(culprits)} {ended}; {words.ranks(waiting or [peer.rank], *verb)} "
-            f"{'waiting ' * first.failed}for {words.them(culprits)} "
-            f"in {first.waiters[peer.rank].name}"
-        ),
+        summary=words.sentence(f"{words.ranks(culprits)} {ended}; {fate}"),
         why=words.sentences(
             f"rank {rank}'s loader{words.at(short.site)} ({dataset}) ended in epoch {short.epoch}, "
             f"and {_went_on(situation, facts)}",
-            f"in the same pass rank {peer.rank} {drew}"
-            + ("" if long.length is None else f" of {words.count(long.length)}"),
+            f"in the same pass rank {peer.rank} {drew}",
         ),
         next=CURE,
         location=_location(situation, facts) or short.site,

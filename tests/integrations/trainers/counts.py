@@ -1,0 +1,16 @@
+"""Lets a healthy job check what the hook counted: a miscount raises no alert in a short job."""
+
+from rankwatch.facts import facts
+from rankwatch.probes import replicas
+
+
+def expect(steps, batches=None):
+    assert facts.steps == steps, facts.steps
+    assert batches in (None, facts.batches), facts.batches
+    assert replicas.unsynced() is None, replicas.unsynced()
+
+
+def expect_evaluation_apart(batches):
+    """Passes of that many batches are the evaluation's, though all loops share one line."""
+    found = {(each.about.name, each.about.length == batches) for each in facts.passes}
+    assert found == {("", False), ("evaluation", True)}, found
