@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 import sys
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -14,14 +16,28 @@ from rankwatch.facts import facts
 
 #: Set by a watched process and inherited by its children, which inherit RANK as well.
 OWNER_VARIABLE = "_RANKWATCH_OWNER"
+#: Set by ``rankwatch run``: a folder in which each process signs when it becomes a rank.
+ROSTER_VARIABLE = "_RANKWATCH_ROSTER"
+#: Time for a parent that has just set RANK for itself to notice, and to sign the roster.
+PARENT_SIGNS_S = 1.0
+MAX_ANCESTORS = 16
 
 _LAUNCHERS = (
     ("RANK", "WORLD_SIZE"),
     ("HOROVOD_RANK", "HOROVOD_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+#: Slurm numbers tasks, and a task may be a launcher of ranks as well as a rank.
+_TASKS = (("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),)
+#: For each launcher that names its launches: its world size, and the parts of the name.
+_LAUNCH_NAMES = (
+    ("HOROVOD_SIZE", ("HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT")),
+    ("OMPI_COMM_WORLD_SIZE", ("PMIX_NAMESPACE",)),
+    ("SLURM_STEP_NUM_TASKS", ("SLURM_JOB_ID", "SLURM_STEP_ID")),
+)
+#: Imported only by a process that starts others.
+_STARTERS = ("multiprocessing.popen_fork", "torch.distributed.launcher")
 _SHELLS = {"bash", "sh", "zsh", "interactive", "wrap"}
 
 
@@ -33,20 +49,27 @@ class Identity:
 
 
 def job_name() -> str:
-    scheduled = os.environ.get("SLURM_JOB_NAME") or os.environ.get("PBS_JOBNAME")
-    script = os.path.abspath(sys.argv[0]) if sys.argv and sys.argv[0].strip("-cm") else "python"
+    script = sys.argv[0] if sys.argv and sys.argv[0].strip("-cm") else "python"
+    return given_job_name(os.environ) or script_name(script)
+
+
+def given_job_name(env: Mapping[str, str]) -> str | None:
+    scheduled = env.get("SLURM_JOB_NAME") or env.get("PBS_JOBNAME")
+    return env.get("RANKWATCH_JOB", "").strip() or (scheduled if scheduled not in _SHELLS else None)
+
+
+def script_name(script: str) -> str:
+    script = os.path.abspath(script)
     if os.path.basename(script) == "__main__.py":
         script = os.path.dirname(script)
-    return (
-        os.environ.get("RANKWATCH_JOB", "").strip()
-        or (scheduled if scheduled not in _SHELLS else None)
-        or os.path.splitext(os.path.basename(script))[0]
-    )
+    return os.path.splitext(os.path.basename(script))[0]
 
 
-def launcher_placement(env: Mapping[str, str]) -> tuple[int, int] | None:
+def launcher_placement(
+    env: Mapping[str, str], launchers: tuple[tuple[str, str], ...] = _LAUNCHERS + _TASKS
+) -> tuple[int, int] | None:
     """Rank and world size, both from the first launcher that gives the two."""
-    for rank_name, size_name in _LAUNCHERS:
+    for rank_name, size_name in launchers:
         try:
             rank, size = int(env[rank_name]), int(env[size_name])
         except (KeyError, ValueError):
@@ -56,37 +79,56 @@ def launcher_placement(env: Mapping[str, str]) -> tuple[int, int] | None:
     return None
 
 
-def launch_key(env: Mapping[str, str], rendezvous: str = "") -> str:
+def launch_key(env: Mapping[str, str], rendezvous: str = "", world_size: int | None = None) -> str:
     """A name for this launch that all of its ranks arrive at by themselves."""
+    parent = _spawning_parent()
+    named = [
+        (env.get(size), ".".join([*(env[n] for n in names), env.get("SLURM_RESTART_COUNT", "")]))
+        for size, names in _LAUNCH_NAMES
+        if parent is None and all(name in env for name in names)
+    ]
+    # Ahead of MASTER_ADDR, which the script may have set by now on some ranks and not on others.
+    for size, key in named:
+        if size == str(world_size) and "TORCHELASTIC_RUN_ID" not in env:
+            return key
     host, port = env.get("MASTER_ADDR", ""), env.get("MASTER_PORT", "")
     if rendezvous.startswith("tcp://"):
         host, port = urlsplit(rendezvous).hostname or "", str(urlsplit(rendezvous).port)
     local = host in ("", "localhost", "::1", "0.0.0.0") or host.startswith("127.")
     if not local:
         return f"{host}:{port}"
-    if host and _spawning_parent() is None:
+    several_parents = env.get("SLURM_STEP_NUM_TASKS", "1") != "1"
+    if host and (parent is None or several_parents):
         return f"{socket.gethostname()}:{port}"
     if rendezvous.startswith("file://"):
         return rendezvous.partition("?")[0]
-    if _spawning_parent() is None:
-        for names in (
-            ("HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"),
-            ("PMIX_NAMESPACE",),
-            ("SLURM_JOB_ID", "SLURM_STEP_ID"),
-        ):
-            if all(name in env for name in names):
-                return ".".join(
-                    [*(env[name] for name in names), env.get("SLURM_RESTART_COUNT", "")]
-                )
-        if "PMI_RANK" in env:
-            return "mpi"
-    return f"{socket.gethostname()}:parent-{_spawning_parent() or os.getppid()}"
+    if named:
+        return named[0][1]
+    if parent is None and "PMI_RANK" in env:
+        return "mpi"
+    return f"{socket.gethostname()}:parent-{parent or os.getppid()}"
 
 
 def _spawning_parent() -> int | None:
-    process = sys.modules.get("multiprocessing.process")
-    parent = process.parent_process() if process else None
+    # This thread may find the module half imported by another.
+    find = getattr(sys.modules.get("multiprocessing.process"), "parent_process", None)
+    parent = find() if find else None
     return parent.pid if parent else None
+
+
+def _is_being_spawned() -> bool:
+    """``multiprocessing`` is starting this process, and has not yet called its function."""
+    find = getattr(sys.modules.get("multiprocessing.process"), "current_process", None)
+    return "--multiprocessing-fork" in sys.argv or bool(find and hasattr(find(), "_inheriting"))
+
+
+def _has_trained() -> bool:
+    return bool(facts.steps or facts.batches)
+
+
+def _has_raised_by_itself() -> bool:
+    """A launcher's exception is only the echo of a rank's."""
+    return hasattr(sys, "last_value") and not any(name in sys.modules for name in _STARTERS)
 
 
 class Identifier:
@@ -96,20 +138,30 @@ class Identifier:
         self._process = process
         self._given = rank, world_size
         self._known: Identity | None = None
+        self._roster = os.environ.get(ROSTER_VARIABLE)
+        self._started_at = time.monotonic()
+        lineage, _, self._inherited = os.environ.get(OWNER_VARIABLE, "").partition(" ")
+        self._ancestors = lineage.split(",")[:MAX_ANCESTORS] if lineage else []
         #: The watched process that started this one, if any.
-        self.owner, _, self._inherited = os.environ.get(OWNER_VARIABLE, "").partition(" ")
+        self.owner = self._ancestors[0] if self._ancestors else ""
+        if self.owner and _is_being_spawned():
+            self._inherited = self._signature()  # the parent may have set RANK after watch()
 
     def claim_environment(self) -> None:
-        os.environ[OWNER_VARIABLE] = f"{self._process} {self._signature()}"
+        lineage = ",".join([self._process, *self._ancestors])
+        os.environ[OWNER_VARIABLE] = f"{lineage} {self._signature()}"
 
     def identify(self) -> Identity | None:
+        if facts.hosts_ranks:
+            return None
         place, rendezvous = self._place()
         known = self._known
         if place is None or (known and (known.rank, known.world_size) == place):
             return known
         alone = place[1] == 1
-        launch = self._process if alone else launch_key(os.environ, rendezvous)
+        launch = self._process if alone else launch_key(os.environ, rendezvous, place[1])
         self._known = Identity(*place, clip(launch))
+        sign_roster(self._process, *place)
         return self._known
 
     def _place(self) -> tuple[tuple[int, int] | None, str]:
@@ -120,15 +172,56 @@ class Identifier:
             return facts.placement[:2], facts.placement[2]
         if self._known is not None:
             return None, ""
-        if self.owner and self._inherited == self._signature():
-            return None, ""  # these variables were meant for our parent
-        launched = launcher_placement(os.environ)
-        if launched is not None:
-            return (launched[0] if rank is None else rank, size or launched[1]), ""
-        if rank is None and not self.owner and (facts.steps or facts.batches):
-            return (0, 1), ""
-        return None, ""
+        launched = launcher_placement(os.environ, _LAUNCHERS)
+        if launched is None:
+            launched = self._place_by_conduct()
+        elif self._was_meant_for_an_ancestor(launched):
+            launched = None
+        if launched is None:
+            return None, ""
+        return (launched[0] if rank is None else rank, size or launched[1]), ""
+
+    def _was_meant_for_an_ancestor(self, place: tuple[int, int]) -> bool:
+        if not self.owner:
+            return False
+        if self._inherited == self._signature():
+            return True
+        if self._roster is None or "TORCHELASTIC_RUN_ID" in os.environ:
+            return False
+        is_early = time.monotonic() - self._started_at < PARENT_SIGNS_S
+        if is_early and not (_has_trained() or facts.lanes):
+            return True
+        return any(line.startswith(f"{place[0]} {place[1]} ") for line in self._ancestors_signed())
+
+    def _place_by_conduct(self) -> tuple[int, int] | None:
+        """A Slurm task, or a process with no launcher, is a rank once it acts as one."""
+        task = launcher_placement(os.environ, _TASKS)
+        if self._given[0] is not None:
+            return task
+        acts = _has_trained() or (
+            task is not None and (bool(facts.lanes) or (not self.owner and _has_raised_by_itself()))
+        )
+        if not acts:
+            return None
+        # `rankwatch run` watches wrappers too, and the child of a mere wrapper is no helper.
+        if self.owner and (not self._roster or _spawning_parent() or self._ancestors_signed()):
+            return None
+        return task or (0, 1)
+
+    def _ancestors_signed(self) -> list[str]:
+        lines = []
+        for ancestor in self._ancestors:
+            with contextlib.suppress(OSError), open(f"{self._roster}/{ancestor}.rank") as file:
+                lines += file.readlines()
+        return lines
 
     @staticmethod
     def _signature() -> str:
-        return str(launcher_placement(os.environ))
+        return str(launcher_placement(os.environ, _LAUNCHERS))
+
+
+def sign_roster(process: str, rank: int, world_size: int) -> None:
+    """Tells ``rankwatch run``, if it started this process, that the rank is one of its own."""
+    if roster := os.environ.get(ROSTER_VARIABLE):
+        with contextlib.suppress(OSError), open(f"{roster}/{process}.rank", "a") as file:
+            file.write(f"{rank} {world_size} {os.getpid()} {clip(socket.gethostname())}\n")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from rankwatch import __version__
-from rankwatch_server.cli import analyze, demo, serve
+from rankwatch_server.cli import analyze, demo, run, serve
 from rankwatch_server.cli.errors import ERROR_EXIT_CODE, complain
 
 #: Click's, or that of the copy of Click inside Typer, which does not export it.
@@ -17,6 +17,8 @@ _UsageError: Any = typer.BadParameter.__base__
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)
 app.command()(demo.demo)
+# Flags after the first word of the command are the command's own.
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(analyze.analyze)
 
 

@@ -1,0 +1,1 @@
+"""``rankwatch run``: watches a command that knows nothing of rankwatch."""

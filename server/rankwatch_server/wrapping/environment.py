@@ -1,0 +1,46 @@
+"""The variables that make a command's Python processes watch themselves."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import websockets
+
+import rankwatch
+from rankwatch.encoding import clip
+from rankwatch.identity import OWNER_VARIABLE, ROSTER_VARIABLE, given_job_name, script_name
+
+BOOT_FOLDER = Path(rankwatch.__file__).parent / "boot"
+_LAUNCHER_MODULES = ("torch.distributed.", "accelerate.", "deepspeed", "horovod.", "mpi4py")
+
+
+def job_name(command: Sequence[str]) -> str:
+    """The hook cannot tell: when it starts, ``sys.argv`` may still be ``-m`` or ``-c``."""
+    return clip(given_job_name(os.environ) or _script(command), 200).strip() or "python"
+
+
+def _script(command: Sequence[str]) -> str:
+    words: list[str] = []
+    for before, argument in zip(["", *command], command, strict=False):
+        words += argument.split() if before in ("-c", "-lc") else [argument]
+    for before, word in zip(["", *words], words, strict=False):
+        if word.startswith("-"):
+            continue
+        if word.endswith(".py"):
+            return script_name(word)
+        if before in ("-m", "--module") and not word.startswith(_LAUNCHER_MODULES):
+            return word
+    return script_name(next((word for word in words if word.endswith(".sh")), command[0]))
+
+
+def watched(url: str, job: str, roster: Path) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if name != OWNER_VARIABLE}
+    return env | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get("PYTHONPATH")])),
+        "RANKWATCH_URL": url,
+        "RANKWATCH_JOB": job,
+        ROSTER_VARIABLE: str(roster),
+        "_RANKWATCH_WEBSOCKETS": str(Path(websockets.__file__).parent),
+    }

@@ -1,0 +1,75 @@
+"""Finds or starts a server on this machine."""
+
+from __future__ import annotations
+
+import contextlib
+import select
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from rankwatch.address import Address
+from rankwatch_server.views import models
+from rankwatch_server.wrapping.following import UNANSWERED, connect
+
+START_S = 60.0
+END_S = 3.0
+
+# The job's folder comes off the path: its own files must not stand in for the server's imports.
+_SERVE = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "from rankwatch_server.wrapping.serving import main; main(int(sys.argv[1]))"
+)
+
+
+class NoServerError(Exception):
+    """The message is one line, for people."""
+
+
+@contextlib.contextmanager
+def local_server(host: str, port: int) -> Iterator[tuple[str, bool]]:
+    """Gives the URL, and whether the server was started for this command."""
+    usual = Address("127.0.0.1" if host in ("0.0.0.0", "::") else host, port).url
+    # Whoever holds the port may be another launch's server, started a moment before ours.
+    for choice in (port, 0):
+        if port and _answers(usual):
+            yield usual, False
+            return
+        with _serving(choice) as said:
+            if said.startswith("http://"):
+                yield said, True
+                return
+        if not said.startswith(f"port {port} is in use"):
+            break
+    raise NoServerError(said or "it did not come up; `rankwatch serve` will show why")
+
+
+def _answers(url: str) -> bool:
+    try:
+        with connect(url) as client:
+            models.Health.model_validate(client.get("/healthz").raise_for_status().json())
+    except UNANSWERED:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _serving(port: int) -> Iterator[str]:
+    # In a session of its own, so that it outlives Ctrl-C and records how the job ended.
+    process = subprocess.Popen(
+        [sys.executable, "-c", _SERVE, str(port)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        text=True,
+    )
+    assert process.stdin is not None
+    assert process.stdout is not None
+    try:
+        with process.stdin, process.stdout:
+            is_ready = select.select([process.stdout], [], [], START_S)[0]
+            yield process.stdout.readline().strip() if is_ready else ""
+    finally:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(END_S)
