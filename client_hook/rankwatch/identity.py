@@ -147,6 +147,11 @@ class Identifier:
         if self.owner and _is_being_spawned():
             self._inherited = self._signature()  # the parent may have set RANK after watch()
 
+    def tell(self, rank: int | None, world_size: int | None) -> None:
+        """A script's own ``watch()`` comes second under ``rankwatch run``."""
+        if self._known is None and self._given == (None, None):
+            self._given = rank, world_size
+
     def claim_environment(self) -> None:
         lineage = ",".join([self._process, *self._ancestors])
         os.environ[OWNER_VARIABLE] = f"{lineage} {self._signature()}"

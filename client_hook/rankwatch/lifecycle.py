@@ -36,9 +36,15 @@ def start(
     url: str | None, job: str | None, token: str | None, rank: int | None, world_size: int | None
 ) -> None:
     """Raises ``ValueError`` for arguments that cannot work."""
+    rank = None if rank is None else int(rank)
+    world_size = None if world_size is None else int(world_size)
+    if not 0 <= (rank or 0) < (MAX_WORLD_SIZE if world_size is None else world_size):
+        raise ValueError(f"rank {rank} is not in a world of {world_size}")
     with _starting:
         if _reporter is None:
             _start(url, job, token, rank, world_size)
+        else:
+            _reporter.identifier.tell(rank, world_size)
 
 
 def start_in_thread(placement: tuple[int, int, str]) -> None:
@@ -73,10 +79,6 @@ def _start(
         raise ValueError(f"{url!r} is not a server's URL: {error}") from None
     if address.secure:
         import ssl  # noqa: F401  (here, since a fork during the thread's import would hang)
-    rank = None if rank is None else int(rank)
-    world_size = None if world_size is None else int(world_size)
-    if not 0 <= (rank or 0) < (MAX_WORLD_SIZE if world_size is None else world_size):
-        raise ValueError(f"rank {rank} is not in a world of {world_size}")
     token = (token or os.environ.get("RANKWATCH_TOKEN", "")).strip() or None
 
     first = _target is None

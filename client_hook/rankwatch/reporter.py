@@ -32,7 +32,7 @@ class Reporter:
     ) -> None:
         self._address, self._job, self._token = address, job, token
         self._process = process
-        self._identifier = identifier
+        self.identifier = identifier
         self._facts = current()
         self._observer = Observer(process)
         self._alarm, self._bell = socket.socketpair()
@@ -105,7 +105,7 @@ class Reporter:
         sampler = self._observer.sampler
         sampler.read()
         self._observer.glance()
-        identity = self._identifier.identify()
+        identity = self.identifier.identify()
         if identity is not None:
             if self._link is None and time.monotonic() >= self._retry_at:
                 self._connect()
@@ -191,7 +191,7 @@ class Reporter:
             )
 
     def _say_goodbye(self, deadline: float) -> None:
-        identity = self._identifier.identify()
+        identity = self.identifier.identify()
         if identity is None:
             return
         link = self._link or self._connect()

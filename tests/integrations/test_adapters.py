@@ -79,6 +79,7 @@ def test_horovod_broadcast_behind_a_blocked_loader(server, start):
 def test_horovod_uneven_batches(server, start, fault):
     alert = assert_named(server, horovod(start, fault), "rank_exhausted", [1], "uneven_loaders")
     assert "after 40 batches" in alert["summary"]
+    assert "hvd.join()" in alert["next"]
 
 
 def test_horovod_names_that_differ(server, start):

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from tests.harness.cases import read_case, run_case
-from tests.harness.server import Server
 from tests.integrations import environments
 
 pytestmark = pytest.mark.integration
@@ -13,14 +12,6 @@ pytestmark = pytest.mark.integration
 FOLDER = Path(__file__).parent / "trainers"
 JOBS = sorted(script for script in FOLDER.glob("*.py") if "\nCASE = " in script.read_text())
 NO_LAUNCHER = dict.fromkeys(["RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"])
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    """Lightning starts rank 1 only once rank 0 is ready, and a loaded machine imports slowly."""
-    with Server(tmp_path_factory.mktemp("server"), "--join-s", 90) as running:
-        yield running
-    assert "Traceback" not in running.log.read_text()
 
 
 @pytest.mark.parametrize("script", JOBS, ids=lambda script: script.stem)

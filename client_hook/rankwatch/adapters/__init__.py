@@ -10,7 +10,16 @@ from rankwatch.facts import facts
 from rankwatch.patching import when_imported
 
 #: The module whose import sets an adapter off.
-_ADAPTERS = {"horovod.torch": "horovod", "mxnet": "mxnet", "torch_xla": "xla"}
+_ADAPTERS = {
+    "accelerate.data_loader": "accelerate",
+    "horovod.torch": "horovod",
+    "lightning.pytorch.loops.training_epoch_loop": "lightning",
+    "mxnet": "mxnet",
+    "pytorch_lightning.loops.training_epoch_loop": "lightning",
+    "torch_xla": "xla",
+    "torchdata.stateful_dataloader.stateful_dataloader": "torchdata",
+    "transformers.trainer": "transformers",
+}
 
 
 def install() -> None:
@@ -21,7 +30,8 @@ def install() -> None:
 def _attach(framework: str, adapter: str) -> None:
     try:
         package = framework.partition(".")[0]
-        facts.versions[package] = str(getattr(sys.modules[package], "__version__", "unknown"))
+        if version := vars(sys.modules[package]).get("__version__"):
+            facts.versions[package] = str(version)
         importlib.import_module(f"{__name__}.{adapter}").attach(sys.modules[framework])
     except Exception as error:
         facts.failed(adapter, error)

@@ -108,6 +108,8 @@ def _awaited_helpers(doing: Doing, stack: list[Line], since: float) -> list[str]
 
     if doing in ("communicating", "device") and inference.is_lazy():
         return [usage.process_path(os.getpid())]  # native threads compile and compute
+    if doing == "communicating" and not any(lane.count for lane in facts.lanes):
+        return _processes()  # at start-up, they may be ranks that this one has launched
     if doing == "loader":
         pids = workers.worker_pids()
         return _processes(pids) if pids else new(_threads() + _processes())

@@ -13,7 +13,6 @@ from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.graph import first_timeout, line_of, waiters_of
 from rankwatch_server.diagnosis.rules.rank_exhausted import is_in_loop
-from rankwatch_server.diagnosis.rules.uneven_loaders import CURE
 from rankwatch_server.diagnosis.situation import Situation
 
 #: Members that have not come yet may break a tie, so the verdict waits for them this long.
@@ -60,7 +59,8 @@ _ASPECTS: dict[str, tuple[Callable[[Op], Hashable], str]] = {
     "reduction": (lambda op: op.reduction, "Pass the same `op` on all ranks."),
     "step markers": (
         lambda op: op.markers,
-        f"Every rank must mark the same steps between two collectives. {CURE}",
+        "Every rank must mark the same steps between two collectives: give all the same number of "
+        "batches, and mark no step on some ranks only.",
     ),
 }
 _CYCLE_CURES = {

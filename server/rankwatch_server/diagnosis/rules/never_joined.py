@@ -36,7 +36,9 @@ def find(situation: Situation) -> Finding | None:
     arrived_at = max(facts.joined_at for facts in situation.ranks.values())
     patience_s = min(situation.thresholds.join_s, (waits[0].timeout_s or float("inf")) / 2)
     failed = any(wait.failed for wait in waits)
-    if not failed and min(situation.now - arrived_at, waits[0].age_s) < patience_s:
+    # A waiter is busy while a process that it has started is, and that may be a rank on its way.
+    idle_s = min(situation.ranks[rank].report.activity.idle_s for rank in waits[0].waiters)
+    if not failed and min(situation.now - arrived_at, waits[0].age_s, idle_s) < patience_s:
         return None
     return _finding(situation, waits, failed=failed)
 

@@ -11,7 +11,7 @@ from rankwatch_server.diagnosis import doing, words
 from rankwatch_server.diagnosis.cohorts import Cohort, loop_of
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.graph import Wait, first_timeout, lane_of, line_of, waiters_of
-from rankwatch_server.diagnosis.rules.uneven_loaders import CURE
+from rankwatch_server.diagnosis.rules.uneven_loaders import cure
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts, is_complete
 
@@ -265,7 +265,7 @@ def _finding(situation: Situation, found: dict[int, Shortfall]) -> Finding:
             f"and {_went_on(situation, facts)}",
             f"in the same pass rank {peer.rank} {drew}",
         ),
-        next=CURE,
+        next=cure(facts),
         location=_location(situation, facts) or short.site,
         timeout_at=first_timeout(situation.graph.waits),
         details={"batches": short.position, "epoch": short.epoch, "peer_batches": long.position},

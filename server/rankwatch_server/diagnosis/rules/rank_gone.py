@@ -5,7 +5,7 @@ from __future__ import annotations
 from rankwatch_server.diagnosis import doing, words
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.graph import Wait, first_timeout, waiters_of
-from rankwatch_server.diagnosis.rules.uneven_loaders import CURE
+from rankwatch_server.diagnosis.rules import uneven_loaders
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
 
@@ -44,7 +44,7 @@ def find_exception(situation: Situation) -> Finding | None:
             _aftermath(situation, waits, culprits),
         ),
         next=words.sentences(
-            f"its data ran out. {CURE}"
+            f"its data ran out. {uneven_loaders.cure(first)}"
             if error.type == "StopIteration"
             else f"fix the {error.type}{words.at(error.site)}",
             "keep collectives and unbounded waits out of clean-up code"

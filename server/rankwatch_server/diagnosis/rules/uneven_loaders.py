@@ -10,16 +10,23 @@ from rankwatch_server.diagnosis.cohorts import Cohort, Member, issued_by, loop_o
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.linking import link
 from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.snapshot import RankFacts
 
 #: One exchange in a loop's first batch, such as DDP's broadcast of buffers, is not a habit.
 MIN_BEATS = 3
 #: Ranks with different rhythms are compared by estimates, which must differ by this share.
 ESTIMATE_MARGIN = 0.1
 
-CURE = (
-    "Give every rank the same number of batches: wrap the loader in `rankwatch.even()`, "
-    "shard the data with a `DistributedSampler`, or use DDP's `join()`."
+_USUAL_REMEDY = (
+    "wrap the loader in `rankwatch.even()`, shard the data with a `DistributedSampler`, or use "
+    "DDP's `join()`"
 )
+
+
+def cure(facts: RankFacts) -> str:
+    remedies = [group.remedy for group in facts.groups.values()]
+    remedy = remedies[0] if remedies and all(remedies) else _USUAL_REMEDY
+    return f"Give every rank the same number of batches: {remedy}."
 
 
 def find(situation: Situation) -> Finding | None:
@@ -133,7 +140,7 @@ def _forecast(
             f"if this loop runs to its end, {words.ranks(others)} will hang"
             + ("" if same else f" at batch {words.count(length + 1)}"),
         ),
-        next=CURE,
+        next=cure(short.facts),
         location=short.walk.site,
         expected_at=None if left_s is None else short.facts.moved_at + left_s,
         details={
