@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
-.PHONY: demo test test-integrations lint chromium
+.PHONY: demo test test-integrations lint chromium services
 
 demo: .venv/ready-for-demo
 	@exec $(BIN)/rankwatch demo $(SCENARIO)
@@ -11,7 +11,7 @@ demo: .venv/ready-for-demo
 test: chromium .venv/ready-for-tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-test-integrations: .venv/ready-for-tests
+test-integrations: services .venv/ready-for-tests
 	$(BIN)/python -m tests.integrations.environments
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m integration $(ARGS)
 
@@ -30,6 +30,18 @@ chromium:
 	else \
 		echo "The browser tests need Chromium. Install it (sudo apt-get install chromium)," \
 			"or set RANKWATCH_CHROMIUM to the path of Chromium or Chrome." >&2; \
+		exit 1; \
+	fi
+
+SERVICES := postgresql nginx-light prometheus prometheus-alertmanager openssl
+
+services:
+	@if dpkg --status $(SERVICES) >/dev/null 2>&1; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -q && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $(SERVICES); \
+	else \
+		echo "The integration tests need Debian's packages $(SERVICES)." >&2; \
 		exit 1; \
 	fi
 

@@ -21,6 +21,7 @@ RECIPES = {
         ["torch_xla==2.8.1"],
     ),
     "mxnet": (["python=3.11", "pip"], ["mxnet==1.9.1", "numpy==1.23.5", "websockets"]),
+    "compose": (["docker-compose"], []),
     "trainers": (
         [],
         ["lightning==2.6.6", "accelerate==1.16.0", "transformers==5.27.1", "torchdata==0.11.0"],

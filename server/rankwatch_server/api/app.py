@@ -11,8 +11,9 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from rankwatch import __version__
-from rankwatch_server.api import alerts, dashboard, feed, ingest, runs
+from rankwatch_server.api import alerts, archive, dashboard, feed, ingest, metrics, runs
 from rankwatch_server.api.context import BlankMeansAbsent, CurrentMonitor
+from rankwatch_server.live import retention
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.store.database import reason
 from rankwatch_server.views import models
@@ -23,8 +24,10 @@ def create_app(monitor: Monitor) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await monitor.start()
         judging = asyncio.create_task(monitor.judge_forever())
+        tidying = asyncio.create_task(retention.tidy_forever(monitor))
         yield
         judging.cancel()
+        tidying.cancel()
         monitor.close()
 
     # FastAPI's documentation pages load their scripts from a CDN, so only the schema is served.
@@ -32,8 +35,9 @@ def create_app(monitor: Monitor) -> FastAPI:
         title="rankwatch", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
     )
     app.state.monitor = monitor
-    for router in (runs.router, alerts.router, ingest.router, feed.router):
+    for router in (archive.router, runs.router, alerts.router, ingest.router, feed.router):
         app.include_router(router, prefix="/api/v1")
+    app.include_router(metrics.router)
     app.get("/healthz", tags=["server"])(health)
     app.add_exception_handler(sa.exc.SQLAlchemyError, _database_failed)
     app.add_middleware(BlankMeansAbsent)

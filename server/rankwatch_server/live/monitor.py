@@ -18,6 +18,7 @@ from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.live.saving import save
 from rankwatch_server.settings import Settings
+from rankwatch_server.store.archive import Archive
 from rankwatch_server.store.reader import Reader
 from rankwatch_server.store.writer import Writer
 
@@ -47,9 +48,10 @@ class _Schedule:
 
 class Monitor:
     def __init__(self, settings: Settings, engine: sa.Engine) -> None:
-        self._settings = settings
+        self.settings = settings
         self.registry = Registry(settings)
         self.reader, self.writer = Reader(engine), Writer(engine)
+        self.archive = Archive(engine)
         #: The server is shutting down, so the sockets that now close say nothing of their ranks.
         self.closing = False
         self._schedules: dict[str, _Schedule] = {}
@@ -69,7 +71,7 @@ class Monitor:
         """A live run, or a stored one as it was when it was last judged."""
         run = self.registry.runs.get(run_id) or self._stored.get(run_id)
         if run is None and (found := await asyncio.to_thread(self.reader.run, run_id)):
-            restored = LiveRun.restore(*found, self._settings, clocks.now())
+            restored = LiveRun.restore(*found, self.settings, clocks.now())
             run = self.registry.runs.get(run_id) or self._stored.setdefault(run_id, restored)
             if len(self._stored) > CACHED_RUNS:
                 self._stored.popitem(last=False)
@@ -82,6 +84,15 @@ class Monitor:
             self._stored.pop(run_id, None)
             self.registry.add(run)
 
+    async def delete(self, run_id: str) -> None:
+        """For a run that has ended. What the writer still holds of it must not bring it back."""
+        if run := self.registry.runs.get(run_id):
+            self.registry.remove(run)
+            self._schedules.pop(run_id, None)
+            await asyncio.to_thread(self.writer.flush)
+        await asyncio.to_thread(self.archive.delete, run_id)
+        self._stored.pop(run_id, None)
+
     async def judge_forever(self) -> None:
         while not self.closing:
             due_at = clocks.now() + ROUND_S
@@ -91,7 +102,7 @@ class Monitor:
                     run.snapshot.deaf_until = clocks.now()
                 await asyncio.sleep(ROUND_S)  # read what has piled up, and only then judge
             for run in list(self.registry.runs.values()):
-                if not self.closing:
+                if not self.closing and run.snapshot.id in self.registry.runs:
                     self._attend(run)
                 await asyncio.sleep(0)
 

@@ -53,6 +53,7 @@ class Writer:
         self._engine = engine
         self._batch = _Batch()
         self._lock = threading.Lock()
+        self._writing = threading.Lock()
         self._urgent = threading.Event()
         self._closing = False
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
@@ -106,15 +107,19 @@ class Writer:
     def hurry(self) -> None:
         self._urgent.set()
 
+    def flush(self) -> None:
+        with self._writing:
+            with self._lock:
+                batch, self._batch = self._batch, _Batch()
+            if batch:
+                self._try_to_write(batch)
+
     def _run(self) -> None:
         while True:
             self._urgent.wait(BATCH_EVERY_S)
             self._urgent.clear()
             closing = self._closing
-            with self._lock:
-                batch, self._batch = self._batch, _Batch()
-            if batch:
-                self._try_to_write(batch)
+            self.flush()
             if closing:
                 return
 

@@ -8,6 +8,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from rankwatch.address import DEFAULT_PORT
 from rankwatch_server.diagnosis.thresholds import Thresholds
+from rankwatch_server.settings.access import Access
+from rankwatch_server.settings.notifying import Notifying
 
 
 class _Server(BaseSettings):
@@ -21,8 +23,14 @@ class _Server(BaseSettings):
         str(platformdirs.user_data_path("rankwatch") / "rankwatch.db"),
         description="An SQLite file, or a database URL.",
     )
+    full_history_s: float = Field(
+        3600.0, ge=0, description="Seconds after which history is thinned; 0 keeps all of it."
+    )
+    keep_days: float = Field(
+        0.0, ge=0, description="Days after its end at which a run is deleted; 0 keeps every run."
+    )
     interval_s: float = Field(1.0, ge=0.2, le=10, description="Seconds between a rank's reports.")
 
 
-class Settings(Thresholds, _Server):
+class Settings(Thresholds, Notifying, Access, _Server):
     pass
