@@ -8,11 +8,11 @@ from tests.harness import processes
 
 
 class Server:
-    def __init__(self, folder, *flags, port=None):
+    def __init__(self, folder, *flags, port=None, db=None):
         self.port = port or processes.free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / "server.log"
-        self.db = folder / "rankwatch.db"
+        self.db = db or folder / "rankwatch.db"
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
         self._flags = ["--port", self.port, "--db", self.db, *flags]
 

@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 
+from tests.harness.postgresql import Postgresql
 from tests.harness.server import Server
 from tests.server.wire import Rank, open_socket
 
@@ -32,8 +33,26 @@ def rank(request, sockets, job):
 
 
 @pytest.fixture
-def own_server(request, tmp_path):
+def db(tmp_path):
+    return tmp_path / "rankwatch.db"
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with Postgresql() as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.integration)])
+def any_db(request, db):
+    """An empty database of each kind."""
+    return str(db) if request.param == "sqlite" else request.getfixturevalue("postgresql").create()
+
+
+@pytest.fixture
+def own_server(request, tmp_path, db):
     """A server that the test may restart. An indirect parameter gives its flags."""
-    with Server(tmp_path, *getattr(request, "param", ())) as running:
+    db = request.getfixturevalue("any_db") if "any_db" in request.fixturenames else db
+    with Server(tmp_path, *getattr(request, "param", ()), db=db) as running:
         yield running
     assert "Traceback" not in running.log.read_text()

@@ -64,7 +64,7 @@ def test_a_bad_value(arguments, env, named):
 
 
 def test_every_setting_is_documented_with_its_default():
-    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
     rows = re.findall(r"^\| `--([\w-]+)` \| `(\w+)` \| (.*?) \|", manual, re.MULTILINE)
     documented = {flag.replace("-", "_"): (variable, default) for flag, variable, default in rows}
 

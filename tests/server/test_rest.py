@@ -106,6 +106,9 @@ def test_every_route_is_typed_and_documented(server):
     manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
     assert {"/healthz", "/api/v1/runs", "/api/v1/alerts"} <= set(schema["paths"])
     for path, methods in schema["paths"].items():
-        reply = methods["get"]["responses"]["200"]["content"]["application/json"]["schema"]
-        assert schema["components"]["schemas"][reply["$ref"].rpartition("/")[2]]["properties"]
-        assert f"`GET {path}`" in manual
+        for method, operation in methods.items():
+            assert f"`{method.upper()} {path}`" in manual
+            reply = operation["responses"].get("200", {}).get("content", {}).get("application/json")
+            if reply is not None:
+                name = reply["schema"]["$ref"].rpartition("/")[2]
+                assert schema["components"]["schemas"][name]["properties"]

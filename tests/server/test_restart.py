@@ -17,7 +17,7 @@ from tests.server.wire import wait_for_state
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_runs_history_and_alerts_survive_and_a_live_job_goes_on(
-    own_server, rank, job, tmp_path, end
+    own_server, any_db, rank, job, tmp_path, end
 ):
     server = own_server
 
@@ -67,8 +67,8 @@ def test_alerts_go_on_while_the_database_is_locked_and_are_stored_later(own_serv
     assert own_server.get("/healthz")["status"] == "ok"
 
 
-def test_the_migrations_make_the_tables_that_the_code_expects(tmp_path):
-    engine = open_database(str(tmp_path / "new.db"))
+def test_the_migrations_make_the_tables_that_the_code_expects(any_db):
+    engine = open_database(any_db)
     with engine.connect() as connection:
         differences = compare_metadata(MigrationContext.configure(connection), metadata)
     engine.dispose()

@@ -2,6 +2,73 @@
 
 from __future__ import annotations
 
-from fastapi import APIRouter
+import asyncio
+import sys
 
-router = APIRouter()
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from rankwatch_server.api.context import NOT_FOUND, CurrentMonitor, CurrentRun, Problem
+from rankwatch_server.live import clocks, exchange
+from rankwatch_server.store import records
+from rankwatch_server.store.reader import AlertFilter
+from rankwatch_server.views import models
+
+router = APIRouter(prefix="/runs", tags=["runs"])
+
+GZIP = "application/gzip"
+_FILE = {"content": {GZIP: {"schema": {"type": "string", "format": "binary"}}}}
+
+
+@router.get("/{run_id}/export", response_class=Response, responses=NOT_FOUND | {200: _FILE})
+async def export_run(monitor: CurrentMonitor, run: CurrentRun) -> Response:
+    """One file with the run as it now stands, its alerts, their evidence and its history."""
+    run_id, saved = run.snapshot.id, records.serialise(run.saved())
+    latest = run.published(clocks.now())
+
+    def write() -> bytes:
+        but = [alert.id for alert in latest]
+        older = monitor.reader.alerts(AlertFilter(run=run_id), but, sys.maxsize)
+        alerts = [*(alert for _, _, alert in reversed(older)), *latest]
+        return exchange.write(saved, alerts, monitor.archive.ticks_of(run_id))
+
+    name = f'attachment; filename="rankwatch-{run_id}.json.gz"'
+    return Response(await asyncio.to_thread(write), 200, {"Content-Disposition": name}, GZIP)
+
+
+@router.post(
+    "/import",
+    status_code=201,
+    responses={code: {"model": Problem} for code in (400, 409, 413)},
+    openapi_extra={"requestBody": _FILE},
+)
+async def import_run(monitor: CurrentMonitor, request: Request) -> models.Run:
+    """The body is an export file. If it is refused, nothing is stored."""
+    too_large = HTTPException(413, f"The file is over the limit of {exchange.MAX_BYTES >> 20} MiB.")
+    if int(request.headers.get("Content-Length", 0)) > exchange.MAX_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > exchange.MAX_BYTES:
+            raise too_large
+    try:
+        run, rows = await asyncio.to_thread(exchange.read, bytes(body), monitor.settings)
+    except exchange.BadExportError as error:
+        raise HTTPException(400, f"The file {error}.") from None
+    taken = HTTPException(409, f"Run {run.id} is on this server already.")
+    if run.id in monitor.registry.runs:
+        raise taken
+    try:
+        await asyncio.to_thread(monitor.archive.insert, rows)
+    except sa.exc.IntegrityError:
+        raise taken from None
+    return run
+
+
+@router.delete("/{run_id}", status_code=204, responses=NOT_FOUND | {409: {"model": Problem}})
+async def delete_run(monitor: CurrentMonitor, run: CurrentRun) -> None:
+    """Also deletes its alerts and its history."""
+    if run.seats or run.ended_at is None:
+        raise HTTPException(409, f"Run {run.snapshot.id} is still going on.")
+    await monitor.delete(run.snapshot.id)

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from rankwatch import __version__
-from rankwatch_server.cli import analyze, demo, run, serve
+from rankwatch_server.cli import analyze, archive, demo, run, serve, watching
 from rankwatch_server.cli.errors import ERROR_EXIT_CODE, complain
+from rankwatch_server.cli.remote import RemoteError
 
 #: Click's, or that of the copy of Click inside Typer, which does not export it.
 _UsageError: Any = typer.BadParameter.__base__
@@ -19,6 +20,11 @@ app.command()(serve.serve)
 app.command()(demo.demo)
 # Flags after the first word of the command are the command's own.
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
+app.command()(watching.status)
+app.command()(watching.alerts)
+app.command()(archive.export)
+app.command("import")(archive.import_)
+app.command()(archive.delete)
 app.command()(analyze.analyze)
 
 
@@ -45,4 +51,7 @@ def main() -> None:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="rankwatch", standalone_mode=False))
     except _UsageError as error:
         complain(error.format_message())
+        sys.exit(ERROR_EXIT_CODE)
+    except RemoteError as error:
+        complain(error)
         sys.exit(ERROR_EXIT_CODE)

@@ -6,11 +6,13 @@ from typing import NoReturn
 
 import typer
 
+from rankwatch.terminal import printable
+
 ERROR_EXIT_CODE = 2
 
 
 def complain(message: object) -> None:
-    typer.echo(f"rankwatch: {message}", err=True)
+    typer.echo(printable(f"rankwatch: {message}"), err=True)
 
 
 def fail(message: object) -> NoReturn:

@@ -188,6 +188,8 @@ class Snapshot:
     deaf_until: float = 0.0
     #: Read from the dumps of a job that was stuck. They do not say for how long.
     recorded: bool = False
+    #: A copy, made while the run went on elsewhere.
+    exported: bool = False
 
     def members(self, group: Group | None) -> list[int]:
         if group is None or not group.members:

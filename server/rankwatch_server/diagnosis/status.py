@@ -12,7 +12,7 @@ _SIGNAL_EXIT_CODES = (130, 143)
 
 
 def run_state(situation: Situation, cause: Finding | None) -> RunState:
-    if situation.snapshot.recorded:
+    if situation.snapshot.recorded or situation.snapshot.exported:
         return "failed" if cause else "stopped"
     if situation.ranks and not situation.who_is("live", "silent"):
         ended = _ended_state(situation, cause)
@@ -67,6 +67,8 @@ def _ending(situation: Situation, state: RunState) -> str:
     ranks = situation.ranks.values()
     steps = max(facts.report.steps for facts in ranks)
     after = f" after {words.count(steps, 'step')}" if steps else ""
+    if situation.snapshot.exported:
+        return f"exported{after}, before it had ended"
     if state == "finished":
         return f"finished{after}"
     if state == "failed":

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import sqlalchemy as sa
 
 from rankwatch_server.diagnosis.findings import ENDED_STATES
-from rankwatch_server.store.records import MAX_LEVEL
+from rankwatch_server.store.records import MAX_LEVEL, Row
 from rankwatch_server.store.tables import alerts, runs, snapshots, ticks
 from rankwatch_server.views import models
-
-Row = dict[str, Any]
 
 #: However old it is, a run keeps about this many rows of history.
 MIN_TICKS = 256

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,11 @@ from alembic.config import Config
 from alembic.util import CommandError
 
 from rankwatch_server import resources
+from rankwatch_server.store import filesystems
+
+log = logging.getLogger("rankwatch")
+
+CONNECT_TIMEOUT_S = 5
 
 
 class StoreError(Exception):
@@ -19,12 +26,12 @@ class StoreError(Exception):
 
 def open_database(location: str) -> sa.Engine:
     """``location`` is a path or a URL."""
-    name = location
+    name = re.sub(r"://.*@", "://***@", location).partition("?")[0]
     try:
         url = _url(location)
         is_sqlite = url.get_backend_name() == "sqlite"
-        name = str(url.database) if is_sqlite else url.render_as_string(hide_password=True)
-        engine = _sqlite_engine(url) if is_sqlite else sa.create_engine(url, pool_pre_ping=True)
+        name = str(url.database) if is_sqlite else name
+        engine = _sqlite_engine(url) if is_sqlite else _postgresql_engine(url)
         _migrate(engine)
     except CommandError:
         raise StoreError(
@@ -43,7 +50,14 @@ def reason(error: Exception) -> str:
 
 
 def _url(location: str) -> sa.URL:
-    url = sa.make_url(location) if "://" in location else sa.URL.create("sqlite", database=location)
+    try:
+        url = (
+            sa.make_url(location)
+            if "://" in location
+            else sa.URL.create("sqlite", database=location)
+        )
+    except (sa.exc.ArgumentError, ValueError):
+        raise ValueError("it is not a valid URL") from None  # their messages quote the password
     if url.get_backend_name() != "sqlite":
         return url
     if url.database in (None, "", ":memory:"):
@@ -51,15 +65,40 @@ def _url(location: str) -> sa.URL:
     return url.set(database=str(Path(url.database or "").expanduser().absolute()))
 
 
+def _postgresql_engine(url: sa.URL) -> sa.Engine:
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise ValueError("only SQLite and PostgreSQL are supported")
+    driver = url.drivername.partition("+")[2] or "psycopg"
+    query = {"connect_timeout": str(CONNECT_TIMEOUT_S), **url.query}
+    try:
+        return sa.create_engine(url.set(f"postgresql+{driver}", query=query), pool_pre_ping=True)
+    except ImportError:
+        raise ImportError("its driver is missing: pip install 'rankwatch[postgresql]'") from None
+
+
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
-    engine = sa.create_engine(url, connect_args={"timeout": 2})
+    path = Path(url.database or "")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    network = filesystems.network_type(path)
+    if network:
+        log.warning(
+            "%s is on %s, so it uses SQLite's slower journal, which is safe there for one server. "
+            "Choose a local file with --db.",
+            path,
+            network,
+        )
+    # WAL needs shared memory, which network filesystems lack. Without it, readers block writers.
+    journal, synchronous, timeout_s = ("delete", "FULL", 10) if network else ("wal", "NORMAL", 2)
+    engine = sa.create_engine(url, connect_args={"timeout": timeout_s})
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.isolation_level = None  # the driver would leave schema changes outside BEGIN
-        connection.execute("PRAGMA journal_mode=WAL")
-        connection.execute("PRAGMA synchronous=NORMAL")
+        (mode,) = connection.execute(f"PRAGMA journal_mode={journal}").fetchone()
+        if network and mode != journal:
+            raise OSError(f"its journal stays in {mode} mode, which is not safe on {network}")
+        connection.execute(f"PRAGMA synchronous={synchronous}")
+        connection.execute("PRAGMA mmap_size=0")
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:

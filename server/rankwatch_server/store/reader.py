@@ -121,6 +121,8 @@ class Reader:
                 connection.execute(spaced.where(ticks.c.at.between(since, until))).tuples().all()
             )
             last = connection.scalar(finest.where(ticks.c.at.between(since, until)))
+            if last is None:  # thinned, so there are few rows
+                last = max(found, default=None)
             if level and last is not None:
                 tail = rows.where(ticks.c.level.in_(range(level)), ticks.c.at.between(last, until))
                 found.update(sorted(connection.execute(tail).tuples().all())[-1:])

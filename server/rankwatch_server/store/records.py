@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
+from rankwatch_server.alerts.lifecycle import AlertRecord
 from rankwatch_server.diagnosis.lateness import Counts, Reading
 from rankwatch_server.diagnosis.situation import Memory
 from rankwatch_server.diagnosis.snapshot import Snapshot
+from rankwatch_server.views import models
 
 T = TypeVar("T")
+Row = dict[str, Any]
 
 MAX_LEVEL = 20
 
@@ -43,6 +46,37 @@ class Tick:
             if self.number
             else MAX_LEVEL
         )
+
+
+def run_row(run: models.Run) -> Row:
+    return {
+        "id": run.id,
+        "job": run.job,
+        "state": run.state,
+        "started_at": run.started_at.timestamp(),
+        "summary": run.model_dump_json(),
+    }
+
+
+def snapshot_row(run: SavedRun) -> Row:
+    return {"run": run.snapshot.id, "data": serialise(run)}
+
+
+def alert_row(job: str, run: str, alert: AlertRecord) -> Row:
+    return {
+        "id": alert.id,
+        "run": run,
+        "job": job,
+        "kind": alert.finding.kind,
+        "severity": alert.finding.severity,
+        "state": "firing" if alert.resolved_at is None else "resolved",
+        "fired_at": alert.fired_at,
+        "data": serialise(alert),
+    }
+
+
+def compressed(row: Row) -> Row:
+    return row | {"data": compress(row["data"])}
 
 
 def serialise(value: object) -> bytes:

@@ -1,0 +1,188 @@
+"""``rankwatch status`` and ``rankwatch alerts``"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Callable, Hashable
+from datetime import datetime, timezone
+from typing import Annotated, Any
+
+import typer
+
+from rankwatch.address import DEFAULT_URL
+from rankwatch.terminal import printable
+from rankwatch_server.cli.errors import complain
+from rankwatch_server.cli.remote import Remote, Token, UnreachableError, Url
+from rankwatch_server.diagnosis import words
+
+Item = dict[str, Any]
+Job = Annotated[str, typer.Option(show_default=False, help="Only this job's.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON; with --follow, a line each.")]
+Follow = Annotated[bool, typer.Option("--follow", "-f", help="Print each change, until Ctrl-C.")]
+Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many ended ones to show.")]
+
+FOLLOW_EVERY_S = 1.0
+ALL = 1000
+_COLOURS = {"critical": "red", "blocked": "red", "failed": "red", "warning": "yellow"}
+
+
+def status(
+    job: Job = "",
+    as_json: AsJson = False,
+    follow: Follow = False,
+    limit: Limit = 10,
+    url: Url = DEFAULT_URL,
+    token: Token = "",
+) -> None:
+    """List the live runs, and the latest that have ended."""
+    remote = Remote(url, token)
+
+    def fetch() -> list[Item]:
+        live = remote.list("runs", job=job, state=["blocked", "running", "starting"], limit=ALL)
+        live.sort(key=lambda run: (run["state"] != "blocked", run["alert"] is None))
+        ended = remote.list("runs", job=job, state=["failed", "finished", "stopped"], limit=limit)
+        return _once([*live, *ended])
+
+    if follow:
+        _follow(fetch, _standing, json.dumps if as_json else _run_line)
+    elif as_json:
+        typer.echo(json.dumps({"runs": fetch()}, indent=2))
+    else:
+        rows = [_run_row(run) for run in fetch()]
+        _print_table(
+            ("State", "Job", "Run", "Ranks", "Step", "Started", "Status"), rows, "No runs."
+        )
+
+
+def alerts(
+    job: Job = "",
+    as_json: AsJson = False,
+    follow: Follow = False,
+    limit: Limit = 10,
+    url: Url = DEFAULT_URL,
+    token: Token = "",
+) -> None:
+    """List the firing alerts, and the latest resolved. Exits 1 if a critical one fires."""
+    remote = Remote(url, token)
+
+    def fetch() -> list[Item]:
+        firing = remote.list("alerts", job=job, state="firing", limit=ALL)
+        firing.sort(key=lambda alert: alert["severity"] != "critical")
+        return _once([*firing, *remote.list("alerts", job=job, state="resolved", limit=limit)])
+
+    if follow:
+        found = _follow(fetch, _stage, json.dumps if as_json else _alert_text)
+    elif as_json:
+        typer.echo(json.dumps({"alerts": (found := fetch())}, indent=2))
+    else:
+        found = fetch()
+        rows = [_alert_row(alert) for alert in found]
+        _print_table(("State", "Job", "Kind", "Ranks", "Fired", "Summary"), rows, "No alerts.")
+        for alert in found:
+            if alert["state"] == "firing":
+                typer.echo(f"\n{printable(_alert_text(alert))}\n  {remote.url}/?run={alert['run']}")
+    raise typer.Exit(any((a["state"], a["severity"]) == ("firing", "critical") for a in found))
+
+
+def _once(items: list[Item]) -> list[Item]:
+    """One that changed between two requests is in both answers."""
+    return list({item["id"]: item for item in items}.values())
+
+
+def _follow(
+    fetch: Callable[[], list[Item]],
+    standing: Callable[[Item], Hashable],
+    show: Callable[[Item], str],
+) -> list[Item]:
+    """A server that goes away after the first answer is waited for."""
+    found, shown, lost = fetch(), dict[str, Hashable](), False
+    with contextlib.suppress(KeyboardInterrupt):
+        while True:
+            for item in reversed(found):
+                if shown.get(item["id"]) != standing(item):
+                    typer.echo(printable(show(item)))
+            shown = {item["id"]: standing(item) for item in found}
+            time.sleep(FOLLOW_EVERY_S)
+            try:
+                found, lost = fetch(), False
+            except UnreachableError as error:
+                if not lost:
+                    complain(error)
+                lost = True
+    return found
+
+
+def _standing(run: Item) -> Hashable:
+    return run["state"], run["quiet"], run["alert"] and run["alert"]["id"]
+
+
+def _stage(alert: Item) -> Hashable:
+    return alert["state"], alert["severity"], tuple(alert["culprits"])
+
+
+def _run_row(run: Item) -> list[str]:
+    alert, seen, size = run["alert"], run["ranks_seen"], run["world_size"]
+    warned = alert and run["state"] in ("starting", "running")
+    return [
+        "warning" if warned else run["state"],
+        run["job"],
+        run["id"],
+        str(size) if seen == size else f"{seen}/{size}",
+        words.count(run["step"]),
+        _ago(run["started_at"]),
+        alert["summary"] if alert else run["status"],
+    ]
+
+
+def _run_line(run: Item) -> str:
+    state, job, run_id, *_, text = _run_row(run)
+    return f"{time.strftime('%H:%M:%S')}  {state:<8}  {job} ({run_id}): {text}"
+
+
+def _state(alert: Item) -> str:
+    return str(alert["severity"] if alert["state"] == "firing" else "resolved")
+
+
+def _alert_row(alert: Item) -> list[str]:
+    ranks = words.ranks(alert["culprits"]).partition(" ")[2] if alert["culprits"] else "none"
+    return [
+        _state(alert),
+        alert["job"],
+        alert["kind"],
+        ranks,
+        _ago(alert["fired_at"]),
+        alert["summary"],
+    ]
+
+
+def _alert_text(alert: Item) -> str:
+    lines = [f"{_state(alert).upper()} {alert['kind']} in {alert['job']}: {alert['summary']}"]
+    if alert["state"] == "firing":
+        lines += [f"  why:   {alert['why']}", f"  next:  {alert['next']}"]
+        if where := alert["location"]:
+            lines.append(f"  where: {where['file']}:{where['line']}  {where['code']}".rstrip())
+    return "\n".join(lines)
+
+
+def _ago(moment: str) -> str:
+    at = datetime.fromisoformat(moment.replace("Z", "+00:00"))
+    return f"{words.duration(max(1.0, (datetime.now(timezone.utc) - at).total_seconds()))} ago"
+
+
+def _print_table(headings: tuple[str, ...], rows: list[list[str]], if_empty: str) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    if not rows:
+        typer.echo(if_empty)
+        return
+    columns = [Column(name, overflow="fold", no_wrap=name in ("State", "Run")) for name in headings]
+    table = Table(*columns, box=None, pad_edge=False)
+    for state, *cells in rows:
+        table.add_row(Text(state, _COLOURS.get(state, "")), *(Text(printable(c)) for c in cells))
+    console = Console()
+    console.width = console.width if console.is_terminal else 10_000  # a line each, for grep
+    console.print(table)

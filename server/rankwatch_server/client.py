@@ -1,0 +1,18 @@
+"""How this package's own commands reach a server."""
+
+from __future__ import annotations
+
+import ssl
+
+import httpx
+
+TIMEOUT_S = 5.0
+
+
+def connect(url: str, token: str) -> httpx.Client:
+    """Like the hook, it trusts the system's certificates and obeys no proxy variable."""
+    headers = {b"Authorization": f"Bearer {token.strip()}".encode()} if token.strip() else {}
+    verify = ssl.create_default_context()
+    return httpx.Client(
+        base_url=url, headers=headers, timeout=TIMEOUT_S, verify=verify, trust_env=False
+    )
