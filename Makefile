@@ -9,11 +9,11 @@ demo: .venv/ready-for-demo
 	@exec $(BIN)/rankwatch demo $(SCENARIO)
 
 test: chromium .venv/ready-for-tests
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 test-integrations: services .venv/ready-for-tests
 	$(BIN)/python -m tests.integrations.environments
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m integration $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m integration $(ARGS)
 
 lint: .venv/ready-for-tests node_modules/.package-lock.json
 	$(BIN)/ruff check .

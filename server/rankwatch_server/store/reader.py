@@ -117,13 +117,13 @@ class Reader:
         # Every other row has level 0, so the newest is either the last of those or the next.
         finest = sa.select(sa.func.max(ticks.c.at)).where(ticks.c.run == run_id, ticks.c.level == 0)
         with self._engine.connect() as connection:
-            found = dict(
-                connection.execute(spaced.where(ticks.c.at.between(since, until))).tuples().all()
-            )
+            within = connection.execute(spaced.where(ticks.c.at.between(since, until)))
+            found = {row[0]: row[1] for row in within}
             last = connection.scalar(finest.where(ticks.c.at.between(since, until)))
             if last is None:  # thinned, so there are few rows
                 last = max(found, default=None)
             if level and last is not None:
                 tail = rows.where(ticks.c.level.in_(range(level)), ticks.c.at.between(last, until))
-                found.update(sorted(connection.execute(tail).tuples().all())[-1:])
+                newest = connection.execute(tail.order_by(ticks.c.at.desc()).limit(1))
+                found.update({row[0]: row[1] for row in newest})
         return [(at, records.unpack_counts(found[at])) for at in sorted(found)]
