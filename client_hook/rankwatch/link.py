@@ -16,11 +16,12 @@ import time
 from typing import Any
 
 from websockets.client import ClientProtocol
+from websockets.exceptions import InvalidStatus
 from websockets.frames import Frame, Opcode
 from websockets.protocol import State
 from websockets.uri import parse_uri
 
-from rankwatch.address import Address
+from rankwatch.address import URL_HEADER, Address, is_token
 
 CONNECT_TIMEOUT_S = 5.0
 PING_EVERY_S = 10.0
@@ -44,7 +45,11 @@ class Link:
             parse_uri(address.ingest_url(job)), max_size=MAX_REPLY_BYTES, logger=_SILENT
         )
         request = self._protocol.connect()
+        if address.url.isascii():
+            request.headers[URL_HEADER] = address.short_url
         if token:
+            if not is_token(token):  # the library's own complaint would quote it
+                raise LinkError("the token must be printable ASCII, with no spaces")
             request.headers["Authorization"] = f"Bearer {token}"
         self._protocol.send_request(request)
         self._unsent = bytearray()
@@ -130,7 +135,7 @@ class Link:
             protocol.receive_eof()
         events = protocol.events_received()
         if protocol.handshake_exc is not None:
-            raise LinkError(str(protocol.handshake_exc))
+            raise LinkError(_refusal(protocol.handshake_exc))
         if protocol.close_rcvd is not None and protocol.close_rcvd.reason:
             raise LinkError(protocol.close_rcvd.reason)
         if not data or protocol.close_rcvd is not None or protocol.parser_exc is not None:
@@ -145,6 +150,15 @@ class Link:
         except (ValueError, RecursionError):
             raise LinkError("it does not speak rankwatch's protocol") from None
         return [reply for reply in replies if isinstance(reply, dict)]
+
+
+def _refusal(error: Exception) -> str:
+    """The server's own words, which name the fix, unless it was a proxy that refused."""
+    with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
+        if isinstance(error, InvalidStatus):
+            detail = str(json.loads(error.response.body)["detail"]).rstrip(".")
+            return f"HTTP {error.response.status_code}: {detail}"
+    return str(error)
 
 
 def wait_for(

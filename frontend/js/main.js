@@ -1,8 +1,10 @@
 /** Opens the page that the query string names. */
 
+import { onRefusal } from "./api/access.js";
 import { openJob } from "./pages/job.js";
 import { openRun } from "./pages/run.js";
 import { openRuns } from "./pages/runs.js";
+import { openRefusal, signInFromLink } from "./pages/sign-in.js";
 import { startAddress } from "./ui/address.js";
 import { byId } from "./ui/dom.js";
 import { startTheme } from "./ui/theme.js";
@@ -11,10 +13,15 @@ const query = new URLSearchParams(location.search);
 const run = query.get("run");
 const job = query.get("job");
 const page = byId("page");
-const forever = new AbortController().signal;
+const admitted = new AbortController();
 
 startAddress();
 startTheme(byId("theme"));
-if (run) openRun(page, run, forever);
-else if (job) openJob(page, job, forever);
-else openRuns(page, forever);
+onRefusal((refusal) => {
+  admitted.abort();
+  openRefusal(page, refusal);
+});
+await signInFromLink();
+if (run) openRun(page, run, admitted.signal);
+else if (job) openJob(page, job, admitted.signal);
+else openRuns(page, admitted.signal);

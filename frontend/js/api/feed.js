@@ -1,5 +1,6 @@
 /** The live feed, kept open through restarts of the server and dead networks. */
 
+import { checkAccess } from "./access.js";
 import { setClock } from "./clock.js";
 import { apiUrl } from "./rest.js";
 
@@ -35,7 +36,12 @@ export function subscribe(query, { onFeed, onLost, onUnknown = onLost }, signal)
       setClock(feed.now);
       onFeed(feed);
     };
+    let opened = false;
+    socket.onopen = () => {
+      opened = true;
+    };
     socket.onclose = (event) => {
+      if (!opened) checkAccess();
       if (event.code !== UNKNOWN_RUN) return reconnect();
       disconnect();
       onUnknown();

@@ -1,5 +1,7 @@
 /** The REST API. URLs are relative, because the server may sit under a path prefix. */
 
+import { noteRefusal } from "./access.js";
+
 /** @import * as Api from "./types.js" */
 /** @typedef {Record<string, string | string[] | number | undefined>} Query */
 /** @typedef {{since?: string, until?: string, points?: number}} Span */
@@ -32,6 +34,7 @@ export function apiUrl(path, query) {
  */
 async function get(path, query = {}) {
   const response = await fetch(apiUrl(path, query), { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  await noteRefusal(response);
   if (!response.ok) throw new ApiError(response.status);
   return response.json();
 }

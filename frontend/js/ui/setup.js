@@ -13,7 +13,10 @@ export function setupSteps(job) {
     "ol",
     { class: "setup" },
     step("Add one line to your training script, anywhere", "import rankwatch; rankwatch.watch()"),
-    step("Point it at this server, then launch as usual", `export ${variables.join(" ")}`),
+    step(
+      "Point it at this server, with RANKWATCH_TOKEN if it has one, then launch",
+      `export ${variables.join(" ")}`,
+    ),
   );
 }
 

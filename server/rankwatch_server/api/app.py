@@ -11,15 +11,29 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from rankwatch import __version__
-from rankwatch_server.api import alerts, archive, dashboard, feed, ingest, metrics, runs
+from rankwatch_server.api import (
+    alerts,
+    archive,
+    credentials,
+    dashboard,
+    feed,
+    ingest,
+    metrics,
+    runs,
+)
+from rankwatch_server.api.access import Gate
 from rankwatch_server.api.context import BlankMeansAbsent, CurrentMonitor
+from rankwatch_server.api.policy import BrowserPolicy
+from rankwatch_server.api.prefix import WithoutPrefix
 from rankwatch_server.live import retention
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.store.database import reason
 from rankwatch_server.views import models
 
 
-def create_app(monitor: Monitor) -> FastAPI:
+def create_app(monitor: Monitor, *, exposed: bool = False) -> FastAPI:
+    """``exposed`` says that the server listens beyond loopback."""
+
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await monitor.start()
@@ -38,9 +52,14 @@ def create_app(monitor: Monitor) -> FastAPI:
     for router in (archive.router, runs.router, alerts.router, ingest.router, feed.router):
         app.include_router(router, prefix="/api/v1")
     app.include_router(metrics.router)
+    app.include_router(credentials.router)
     app.get("/healthz", tags=["server"])(health)
     app.add_exception_handler(sa.exc.SQLAlchemyError, _database_failed)
+    # The last is outermost. The gate must judge the very path that the router gets.
     app.add_middleware(BlankMeansAbsent)
+    app.add_middleware(Gate, monitor.settings, exposed=exposed)
+    app.add_middleware(WithoutPrefix, monitor.settings.public_url)
+    app.add_middleware(BrowserPolicy)
     dashboard.mount(app)
     return app
 

@@ -10,6 +10,7 @@ from collections import deque
 import sqlalchemy as sa
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
+from rankwatch.address import URL_HEADER
 from rankwatch.encoding import encode
 from rankwatch.protocol import Hello, Reply
 from rankwatch_server.api.context import CurrentMonitor
@@ -93,4 +94,10 @@ async def _admit(
         earlier.run.disconnect(earlier, clocks.now())
     seat = seats[hello.rank] = monitor.registry.admit(hello, outbox.put, clocks.now())
     if seat is not None:
-        seat.base_url = "http" + str(socket.base_url).removeprefix("ws")
+        seat.base_url = _dashboard_url(monitor, socket)
+
+
+def _dashboard_url(monitor: Monitor, socket: WebSocket) -> str:
+    """For the links that go back to this rank alone, so its own word is good enough."""
+    url = monitor.settings.public_url or socket.headers.get(URL_HEADER)
+    return f"{url}/" if url else "http" + str(socket.base_url).removeprefix("ws")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import errno
+import ipaddress
 import socket
 from collections.abc import Callable
 
 import uvicorn
 
 from rankwatch.address import Address
+from rankwatch_server.api import tokens
 from rankwatch_server.api.app import create_app
 from rankwatch_server.live.decoding import MAX_MESSAGE_BYTES
 from rankwatch_server.live.monitor import Monitor
@@ -16,6 +18,7 @@ from rankwatch_server.settings import Settings
 from rankwatch_server.store.database import open_database
 
 BACKLOG = 8192
+_LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class ListenError(Exception):
@@ -26,12 +29,21 @@ class Server(uvicorn.Server):
     """Binds and migrates when it is made, so that either fails before anything has started."""
 
     def __init__(self, settings: Settings) -> None:
-        self._listener = _listen(settings.host, settings.port)
-        self.monitor = Monitor(settings, open_database(settings.db))
-        host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
-        self.url = Address(host, self._listener.getsockname()[1]).url
+        host = settings.host.strip("[]")
+        self._listener = _listen(host, settings.port)
+        # What was bound decides, not what was typed: a name may stand for any address.
+        bound, port = self._listener.getsockname()[:2]
+        exposed = not ipaddress.ip_address(bound).is_loopback
+        database = open_database(settings.db)
+        self.token, self.token_is_new = tokens.choose(settings, exposed=exposed)
+        loopback = _LOOPBACK_OF_WILDCARD.get(bound)
+        #: For other machines, for this one, and for people.
+        self.url = Address(socket.gethostname() if loopback else host, port).url
+        self.local_url = Address(loopback or host, port).url
+        self.public_url = settings.public_url or self.url
+        self.monitor = Monitor(settings.model_copy(update={"token": self.token}), database)
         config = uvicorn.Config(
-            create_app(self.monitor),
+            create_app(self.monitor, exposed=exposed),
             ws="websockets-sansio",
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,
@@ -47,6 +59,11 @@ class Server(uvicorn.Server):
         super().__init__(config)
         self.before_shutdown: Callable[[], None] = lambda: None
 
+    def link(self, query: str = "") -> str:
+        """To print. A new token rides in the fragment, which reaches no proxy's log."""
+        rest = query + (f"#token={self.token}" if self.token_is_new else "")
+        return f"{self.public_url}/{rest}" if rest else self.public_url
+
     def serve_forever(self) -> None:
         self.run([self._listener])
 
@@ -59,7 +76,10 @@ class Server(uvicorn.Server):
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+        both = host == "::" and socket.has_dualstack_ipv6()
+        return socket.create_server(
+            (host, port), family=family, backlog=BACKLOG, dualstack_ipv6=both
+        )
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise ListenError(

@@ -88,11 +88,11 @@ def _show(analysis: Analysis, db: str | None, *, serve: bool) -> None:
             store_ended(analysis.run, analysis.judged_at, db)
         except StoreError as error:
             fail(error)
-        link = f"/?run={analysis.run.snapshot.id}"
+        query = f"?run={analysis.run.snapshot.id}"
         if not serve:
-            typer.echo(f"Stored. A server on that database shows it at {link}", err=True)
+            typer.echo(f"Stored. A server on that database shows it at /{query}", err=True)
             return
         server = make_server(port=default_port(), db=db)
-        typer.echo(f"\nDashboard: {server.url}{link}\nPress Ctrl-C to stop.", err=True)
+        typer.echo(f"\nDashboard: {server.link(query)}\nPress Ctrl-C to stop.", err=True)
         with contextlib.suppress(KeyboardInterrupt):
             server.serve_forever()

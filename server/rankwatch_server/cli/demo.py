@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
+from rankwatch.address import parse_address
 from rankwatch_server.cli.errors import fail
 from rankwatch_server.cli.serve import default_port, make_server
-from rankwatch_server.demo import DEFAULT_SCENARIO, scenarios
+from rankwatch_server.demo import DEFAULT_SCENARIO, Scenario, scenarios
 from rankwatch_server.demo.launching import DemoJob
 
 
@@ -24,6 +25,9 @@ def demo(
         int | None, typer.Option(help="By default 8642, or any free port if that is taken.")
     ] = None,
     db: Annotated[str | None, typer.Option(help="Keep the run in this database.")] = None,
+    url: Annotated[
+        str | None, typer.Option(help="Start only the job, and report to this server.")
+    ] = None,
 ) -> None:
     """Start a server and a real four-rank gloo job that goes wrong. Ctrl-C ends both."""
     known = scenarios()
@@ -37,10 +41,29 @@ def demo(
     if importlib.util.find_spec("torch") is None:
         fail("the demo needs PyTorch: pip install torch")
     with tempfile.TemporaryDirectory(prefix="rankwatch-demo-") as folder:
+        if url is not None:
+            if (host, port, db) != (None, None, None):
+                fail("--url starts no server, so it cannot go with --host, --port or --db")
+            _report_elsewhere(chosen, url, folder)
+            return
         port = default_port() if port is None else port
         server = make_server(host=host, port=port, db=db or f"{folder}/demo.db")
-        typer.echo(f"{chosen.description}\n\n    Dashboard: {server.url}/?job={chosen.job}\n")
-        typer.echo("The job's own output follows. Press Ctrl-C to stop.\n")
-        with DemoJob(chosen, server.url, folder) as job:
+        _announce(chosen, server.link(f"?job={chosen.job}"))
+        with DemoJob(chosen, server.local_url, folder, server.token) as job:
             server.before_shutdown = job.kill
             server.serve_forever()
+
+
+def _report_elsewhere(scenario: Scenario, url: str, folder: str) -> None:
+    try:
+        url = parse_address(url).url
+    except ValueError as error:
+        fail(f"--url is {url!r}: {error}")
+    _announce(scenario, f"{url}/?job={scenario.job}")
+    with DemoJob(scenario, url, folder) as job:
+        job.wait()
+
+
+def _announce(scenario: Scenario, link: str) -> None:
+    typer.echo(f"{scenario.description}\n\n    Dashboard: {link}\n")
+    typer.echo("The job's own output follows. Press Ctrl-C to stop.\n")

@@ -6,29 +6,41 @@ import contextlib
 import inspect
 import logging
 import socket
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_origin
 
-import pydantic
 import typer
 
 from rankwatch.address import DEFAULT_PORT, DEFAULT_URL
+from rankwatch_server.api.configuring import SECRET, SettingError, flag, read_settings
 from rankwatch_server.cli.errors import fail
 from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.settings import Settings
+from rankwatch_server.settings.access import Access
+from rankwatch_server.settings.notifying import Notifying
 
 if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
+
     from rankwatch_server.api.serving import Server
 
+_PANELS = {"Thresholds": Thresholds, "Access": Access, "Notifications": Notifying}
 
-def serve(**flags: Any) -> None:
+
+def serve(stray: list[str] | None = None, **flags: Any) -> None:
     """Start the server and its dashboard. Each flag has a RANKWATCH_* variable too."""
+    if stray:  # Click would quote it, and it may be a second secret after one flag
+        fail("serve takes only flags, each with one value; repeat a flag to give it several")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("rankwatch").setLevel(logging.INFO)
     server = make_server(**flags)
-    typer.echo(f"Dashboard: {server.url}")
+    typer.echo(f"Dashboard: {server.link()}")
     typer.echo("In the training script: import rankwatch; rankwatch.watch()")
-    if server.url != DEFAULT_URL:
-        typer.echo(f"In the job's environment: export RANKWATCH_URL={server.url}")
+    if server.public_url != DEFAULT_URL:
+        typer.echo(f"In the job's environment: export RANKWATCH_URL={server.public_url}")
+    if server.token_is_new:
+        typer.echo(f"In the job's environment: export RANKWATCH_TOKEN={server.token}")
+    elif server.token is not None:
+        typer.echo("In the job's environment: set RANKWATCH_TOKEN to this server's token")
     with contextlib.suppress(KeyboardInterrupt):
         server.serve_forever()
 
@@ -39,13 +51,8 @@ def make_server(**flags: Any) -> Server:
     from rankwatch_server.store.database import StoreError
 
     try:
-        return Server(Settings(**{name: v for name, v in flags.items() if v is not None}))
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        name = str(problem["loc"][0])
-        source = _flag(name) if flags.get(name) is not None else f"RANKWATCH_{name.upper()}"
-        fail(f"{source} is {problem['input']!r}: {problem['msg'].lower()}")
-    except (ListenError, StoreError) as error:
+        return Server(read_settings(**flags))
+    except (ListenError, SettingError, StoreError) as error:
         fail(error)
 
 
@@ -58,26 +65,35 @@ def default_port() -> int:
     return DEFAULT_PORT
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def _flag_type(name: str, field: FieldInfo) -> Any:
+    if get_origin(field.annotation) is list:
+        return list[str]
+    # Click quotes a value that it cannot convert, so a secret is left for the settings to check.
+    return str if name in SECRET and field.annotation is not bool else field.annotation
+
+
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    default = field.get_default(call_default_factory=True)
+    panels = (title for title, model in _PANELS.items() if name in model.model_fields)
+    option = typer.Option(
+        None,
+        flag(name),
+        help=field.description,
+        show_default=default not in (None, [], "") and str(default),
+        rich_help_panel=next(panels, "Server"),
+    )
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, annotation=_flag_type(name, field), default=option)
 
 
 def _parameters() -> list[inspect.Parameter]:
-    return [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            annotation=field.annotation,
-            default=typer.Option(
-                None,
-                _flag(name),
-                help=field.description,
-                show_default=str(field.default),
-                rich_help_panel="Thresholds" if name in Thresholds.model_fields else "Server",
-            ),
-        )
-        for name, field in Settings.model_fields.items()
-    ]
+    stray = inspect.Parameter(
+        "stray",
+        inspect.Parameter.KEYWORD_ONLY,
+        annotation=list[str],
+        default=typer.Argument(None, hidden=True, metavar="FLAG VALUE"),
+    )
+    return [stray, *(_parameter(name, field) for name, field in Settings.model_fields.items())]
 
 
 # The flags are the settings, so that the two cannot drift apart.

@@ -13,8 +13,8 @@ from rankwatch_server.demo import WORLD_SIZE, Scenario
 
 
 class DemoJob:
-    def __init__(self, scenario: Scenario, url: str, folder: str) -> None:
-        self._scenario, self._url, self._folder = scenario, url, folder
+    def __init__(self, scenario: Scenario, url: str, folder: str, token: str | None = None) -> None:
+        self._scenario, self._url, self._folder, self._token = scenario, url, folder, token
         self._ranks: list[subprocess.Popen[bytes]] = []
 
     def __enter__(self) -> DemoJob:
@@ -33,6 +33,8 @@ class DemoJob:
             "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
             "OMP_NUM_THREADS": "1",
         }
+        if self._token is not None:
+            env["RANKWATCH_TOKEN"] = self._token
         for rank in range(self._scenario.ranks):
             # A rank ends itself when its stdin closes, which also covers a demo that is killed.
             process = subprocess.Popen(
@@ -44,6 +46,10 @@ class DemoJob:
             )
             self._ranks.append(process)
         return self
+
+    def wait(self) -> None:
+        for process in self._ranks:
+            process.wait()
 
     def kill(self) -> None:
         for process in self._ranks:

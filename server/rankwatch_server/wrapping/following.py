@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import ssl
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,18 @@ def connect(url: str) -> httpx.Client:
         headers={name.encode(): value for name, value in headers.items()},
         timeout=TIMEOUT_S,
         trust_env=False,
+        # And it trusts what the hook trusts: the system's authorities, or SSL_CERT_FILE.
+        verify=ssl.create_default_context() if url.startswith("https:") else True,
     )
+
+
+def why_unanswered(error: Exception) -> str:
+    status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+    if status == httpx.codes.UNAUTHORIZED:
+        return "needs its token in RANKWATCH_TOKEN"
+    if status == httpx.codes.FORBIDDEN:
+        return "refuses this name, unless it is in the server's --allowed-host"
+    return "does not answer"
 
 
 class OwnRuns:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import select
 import subprocess
 import sys
 from collections.abc import Iterator
 
 from rankwatch.address import Address
+from rankwatch.terminal import say
 from rankwatch_server.views import models
 from rankwatch_server.wrapping.following import UNANSWERED, connect
 
 START_S = 60.0
 END_S = 3.0
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 # The job's folder comes off the path: its own files must not stand in for the server's imports.
 _SERVE = (
@@ -32,22 +35,38 @@ def local_server(host: str, port: int) -> Iterator[tuple[str, bool]]:
     usual = Address("127.0.0.1" if host in ("0.0.0.0", "::") else host, port).url
     # Whoever holds the port may be another launch's server, started a moment before ours.
     for choice in (port, 0):
-        if port and _answers(usual):
+        if port and _answers(usual, must_admit=host not in _LOOPBACK):
             yield usual, False
             return
         with _serving(choice) as said:
             if said.startswith("http://"):
-                yield said, True
+                yield _adopt(*said.split()), True
                 return
         if not said.startswith(f"port {port} is in use"):
             break
     raise NoServerError(said or "it did not come up; `rankwatch serve` will show why")
 
 
-def _answers(url: str) -> bool:
+def _adopt(url: str, token: str = "", is_new: str = "") -> str:
+    """The job and our own requests both take the token from the environment."""
+    if token:
+        os.environ["RANKWATCH_TOKEN"] = token
+    if is_new:
+        say(f"The dashboard asks for this token: {token}")
+    return url
+
+
+def _answers(url: str, *, must_admit: bool) -> bool:
+    """Another launch's server may have generated a token, which we cannot know.
+
+    Then we start our own, but only beyond loopback, where it has a token too. On loopback it would
+    open the same database to everybody on this machine.
+    """
     try:
         with connect(url) as client:
             models.Health.model_validate(client.get("/healthz").raise_for_status().json())
+            if must_admit:
+                client.get("/api/v1/runs", params={"limit": 1}).raise_for_status()
     except UNANSWERED:
         return False
     return True

@@ -1,7 +1,7 @@
 """The process of a server that the command has started.
 
-It prints its URL, or why it has none. It ends once its stdin is closed and nobody is connected, so
-it neither lingers after a killed command nor deserts another launch that has come to rely on it.
+It prints its URL and token, or why it has none. It ends once its stdin is closed and nobody is
+connected, so it neither lingers after a killed command nor deserts a launch that relies on it.
 """
 
 from __future__ import annotations
@@ -11,10 +11,8 @@ import sys
 import threading
 import time
 
-import pydantic
-
+from rankwatch_server.api.configuring import SettingError, read_settings
 from rankwatch_server.api.serving import ListenError, Server
-from rankwatch_server.settings import Settings
 from rankwatch_server.store.database import StoreError
 
 #: For the verdict on ranks that have only just gone.
@@ -23,15 +21,11 @@ JUDGING_S = 5.0
 
 def main(port: int) -> None:
     try:
-        server = Server(Settings(port=port))
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        name = f"RANKWATCH_{str(problem['loc'][0]).upper()}"
-        print(f"{name} is {problem['input']!r}: {problem['msg'].lower()}")
-    except (ListenError, StoreError) as error:
+        server = Server(read_settings(port=port))
+    except (ListenError, SettingError, StoreError) as error:
         print(error)
     else:
-        print(server.url, flush=True)
+        print(server.url, server.token or "", "new" if server.token_is_new else "", flush=True)
         threading.Thread(target=_end_when_unused, args=(server,), daemon=True).start()
         server.serve_forever()
 

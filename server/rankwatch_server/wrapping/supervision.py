@@ -13,7 +13,7 @@ from rankwatch.terminal import say
 from rankwatch_server.diagnosis.findings import ENDED_STATES
 from rankwatch_server.views import models
 from rankwatch_server.wrapping import ending, environment, hangs, roster, tree
-from rankwatch_server.wrapping.following import UNANSWERED, OwnRuns, connect
+from rankwatch_server.wrapping.following import UNANSWERED, OwnRuns, connect, why_unanswered
 from rankwatch_server.wrapping.signals import Relay
 
 HANG_EXIT_CODE = 86
@@ -76,9 +76,9 @@ class Supervisor:
             return
         try:
             run = self._last_run(relay, VERDICT_S if failed else POLL_S)
-        except UNANSWERED:
+        except UNANSWERED as error:
             if failed:
-                say(f"there is no verdict: {self._url} does not answer.")
+                say(f"there is no verdict: {self._url} {why_unanswered(error)}.")
             return
         if run is not None and (failed or run.state in ("failed", "blocked")):
             self._tell(run)

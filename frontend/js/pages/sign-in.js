@@ -1,0 +1,57 @@
+/** Asks for the token, or takes it from the link that the server printed. */
+
+import { signIn } from "../api/access.js";
+import { byId, h } from "../ui/dom.js";
+import { notice } from "../ui/parts.js";
+import { showInTab } from "../ui/shell.js";
+
+/** @import { Refusal } from "../api/access.js" */
+
+/** True if the address held a good token. It is taken out, so that a copied link is harmless. */
+export async function signInFromLink() {
+  const token = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
+  if (token === null) return false;
+  history.replaceState(null, "", location.pathname + location.search);
+  return !(await signIn(token));
+}
+
+/**
+ * @param {HTMLElement} page
+ * @param {Refusal} refusal
+ */
+export function openRefusal(page, { needsToken, reason }) {
+  const title = needsToken ? "Sign in" : "The server refuses this address";
+  // In new elements: requests that are under way may still write to the old ones.
+  const body = needsToken ? tokenForm() : h("p", {}, reason);
+  page.replaceWith(h("main", { id: "page" }, notice(title, body)));
+  for (const id of ["banner", "connection"]) byId(id).style.display = "none";
+  showInTab(title, "idle");
+  body.querySelector("input")?.focus();
+  addEventListener("hashchange", async () => {
+    if (await signInFromLink()) location.reload();
+  });
+}
+
+function tokenForm() {
+  const input = h("input", {
+    type: "password",
+    "aria-label": "Token",
+    placeholder: "Token",
+    autocomplete: "current-password",
+    required: true,
+  });
+  const problem = h("p", { role: "alert", "data-tone": "critical" });
+  const form = h(
+    "form",
+    { class: "sign-in" },
+    h("p", {}, "Enter the token that the server was given, or printed when it started."),
+    h("div", {}, input, h("button", { type: "submit" }, "Sign in")),
+    problem,
+  );
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    problem.textContent = (await signIn(input.value.trim())) ?? "";
+    if (!problem.textContent) location.reload();
+  });
+  return form;
+}
