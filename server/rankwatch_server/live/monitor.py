@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import socket
 import time
 from collections import OrderedDict
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from rankwatch.address import Address
 from rankwatch.protocol import Reply
 from rankwatch_server.alerts.lifecycle import Change
 from rankwatch_server.alerts.notices import notice
@@ -17,8 +19,10 @@ from rankwatch_server.live import clocks
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.live.saving import save
+from rankwatch_server.notifying.notifier import Notifier
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.archive import Archive
+from rankwatch_server.store.notices import read_notices
 from rankwatch_server.store.reader import Reader
 from rankwatch_server.store.writer import Writer
 
@@ -44,6 +48,8 @@ class _Schedule:
     save_at: float = 0.0
     saved_as: object = None
     failed: bool = False
+    #: The run's page. It is remembered, since a dead job's alert fires after its ranks have gone.
+    link: str = ""
 
 
 class Monitor:
@@ -52,6 +58,8 @@ class Monitor:
         self.registry = Registry(settings)
         self.reader, self.writer = Reader(engine), Writer(engine)
         self.archive = Archive(engine)
+        self.notifier = Notifier(settings, self.writer)
+        self._engine = engine
         #: The server is shutting down, so the sockets that now close say nothing of their ranks.
         self.closing = False
         self._schedules: dict[str, _Schedule] = {}
@@ -61,8 +69,21 @@ class Monitor:
         self.writer.start()
         for run_id in await asyncio.to_thread(self.reader.unfinished_runs):
             await self.revive(run_id)
+        await self._resume_notices()
+
+    async def _resume_notices(self) -> None:
+        """The targets may be others than before, and alerts may have ended in their absence."""
+        self.notifier.restore(await asyncio.to_thread(read_notices, self._engine))
+        links, runs = self.notifier.links(), self.registry.runs
+        for run_id, run in runs.items():
+            self._schedules[run_id] = _Schedule(link=links.get(run_id, ""))
+            self.notifier.tell(run.snapshot, run.verdict.state, run.book.alerts, self._link(run))
+        firing = {alert.id for run in runs.values() for alert in run.book.firing}
+        self.notifier.abandon(lambda alert: alert.id not in firing, clocks.now())
+        self.notifier.start()
 
     def close(self) -> None:
+        self.notifier.close()
         for run in self.registry.runs.values():
             save(self.writer, run, clocks.now())
         self.writer.close()
@@ -90,6 +111,7 @@ class Monitor:
             self.registry.remove(run)
             self._schedules.pop(run_id, None)
             await asyncio.to_thread(self.writer.flush)
+        self.notifier.abandon(lambda alert: alert.run == run_id, clocks.now())
         await asyncio.to_thread(self.archive.delete, run_id)
         self._stored.pop(run_id, None)
 
@@ -108,6 +130,8 @@ class Monitor:
 
     def _attend(self, run: LiveRun) -> None:
         schedule, now = self._schedules.setdefault(run.snapshot.id, _Schedule()), clocks.now()
+        if (seat := next(iter(run.seats.values()), None)) and seat.base_url:
+            schedule.link = f"{seat.base_url}?run={run.snapshot.id}"
         if now < schedule.judge_at:
             return
         began = time.perf_counter()
@@ -142,11 +166,25 @@ class Monitor:
         standing = run.verdict.state, len(run.snapshot.ranks).bit_length(), run.ended_at
         if changes or standing != schedule.saved_as or (was_live and now >= schedule.save_at):
             schedule.saved_as, schedule.save_at = standing, now + SAVE_EVERY_S
-            save(self.writer, run, now, [change.alert for change in changes])
+            changed = [change.alert for change in changes]
+            # A crash must not leave an alert without its notices, or notices without their alert.
+            with self.writer.together():
+                save(self.writer, run, now, changed)
+                current = dict.fromkeys([*changed, *run.book.firing])
+                self.notifier.tell(run.snapshot, run.verdict.state, current, self._link(run))
         if changes:
             self.writer.hurry()
         for change in changes:
             self._announce(run, change, changes, now)
+
+    def _link(self, run: LiveRun) -> str:
+        settings, run_id = self.settings, run.snapshot.id
+        if settings.public_url:
+            return f"{settings.public_url.rstrip('/')}/?run={run_id}"
+        if link := self._schedules.get(run_id, _Schedule()).link:
+            return link
+        host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
+        return f"{Address(host, settings.port).url}/?run={run_id}"
 
     def _announce(self, run: LiveRun, change: Change, changes: list[Change], now: float) -> None:
         """The lowest rank that can still hear us prints it: its log is where people look."""
@@ -161,5 +199,5 @@ class Monitor:
         listening = [facts.rank for facts in run.verdict.situation.live if facts.rank in run.seats]
         if listening:
             seat = run.seats[min(listening)]
-            if text := notice(change, f"{seat.base_url}?run={snapshot.id}", now):
+            if text := notice(change, self._link(run), now):
                 seat.send(Reply(seat.facts.rank, notice=text))

@@ -57,3 +57,15 @@ ticks = sa.Table(
     sa.Column("late", sa.LargeBinary, nullable=False),
     sqlite_with_rowid=False,
 )
+
+#: What each target has been told, or is yet to be told, of the incidents that are open. ``target``
+#: is a digest, since the URL is a secret. An incident's rows go once its resolution is sent.
+notices = sa.Table(
+    "notices",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("target", sa.String(32), nullable=False),
+    sa.Column("made_at", sa.Double, nullable=False),
+    sa.Column("state", sa.String(16), nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
+)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from rankwatch_server.alerts.lifecycle import AlertRecord
 from rankwatch_server.store import records, tables
 from rankwatch_server.store.database import reason
+from rankwatch_server.store.notices import StoredNotice
 from rankwatch_server.store.records import SavedRun, Tick
 from rankwatch_server.views import models
 
@@ -33,9 +35,11 @@ class _Batch:
     alerts: dict[str, Row] = field(default_factory=dict)
     ticks: deque[Tick] = field(default_factory=lambda: deque(maxlen=MAX_WAITING_TICKS))
     callbacks: dict[str, Callable[[], None]] = field(default_factory=dict)
+    #: None deletes the notice.
+    notices: dict[str, Row | None] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.runs or self.snapshots or self.alerts or self.ticks)
+        return bool(self.runs or self.snapshots or self.alerts or self.ticks or self.notices)
 
     def followed_by(self, later: _Batch) -> _Batch:
         self.ticks.extend(later.ticks)
@@ -45,6 +49,7 @@ class _Batch:
             self.alerts | later.alerts,
             self.ticks,
             self.callbacks | later.callbacks,
+            self.notices | later.notices,
         )
 
 
@@ -52,7 +57,7 @@ class Writer:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self._batch = _Batch()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._writing = threading.Lock()
         self._urgent = threading.Event()
         self._closing = False
@@ -104,6 +109,22 @@ class Writer:
         with self._lock:
             self._batch.ticks.append(tick)
 
+    def put_notice(self, notice: StoredNotice, committed: Callable[[], None] | None = None) -> None:
+        with self._lock:
+            self._batch.notices[notice.id] = asdict(notice)
+            if committed is not None:
+                self._batch.callbacks[notice.id] = committed
+
+    def delete_notices(self, ids: Iterable[str]) -> None:
+        with self._lock:
+            self._batch.notices.update(dict.fromkeys(ids))
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """What is put meanwhile is committed in one transaction."""
+        with self._lock:
+            yield
+
     def hurry(self) -> None:
         self._urgent.set()
 
@@ -145,6 +166,10 @@ class Writer:
             _upsert(connection, tables.snapshots, _compressed(batch.snapshots))
             _upsert(connection, tables.alerts, _compressed(batch.alerts))
             _upsert(connection, tables.ticks, [_tick_row(tick) for tick in batch.ticks])
+            _upsert(connection, tables.notices, list(filter(None, batch.notices.values())))
+            if gone := [{"gone": key} for key, row in batch.notices.items() if row is None]:
+                named = tables.notices.c.id == sa.bindparam("gone")
+                connection.execute(tables.notices.delete().where(named), gone)
 
 
 def _compressed(rows: dict[str, Row]) -> list[Row]:

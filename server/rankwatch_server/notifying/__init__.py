@@ -1,0 +1,1 @@
+"""Takes alerts to people: webhooks, Slack, Alertmanager and Apprise."""

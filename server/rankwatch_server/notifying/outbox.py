@@ -1,0 +1,170 @@
+"""One target's notices, and the thread that sends them. Nothing else waits for that thread."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterable
+
+from rankwatch_server.notifying.incidents import Incident, Notice
+from rankwatch_server.notifying.messages import EVENTS, Message
+from rankwatch_server.notifying.targets.base import DeliveryError, Target
+from rankwatch_server.store.notices import StoredNotice
+from rankwatch_server.store.writer import Writer
+
+log = logging.getLogger("rankwatch")
+
+FIRST_RETRY_S = 1.0
+MAX_RETRY_S = 60.0
+GIVE_UP_AFTER_S = 86_400.0
+#: A database that takes nothing for this long must not keep a hang from people.
+UNSTORED_S = 10.0
+
+
+class Outbox:
+    def __init__(self, target: Target, writer: Writer) -> None:
+        self.target, self._writer = target, writer
+        #: Notices "sent" and "dropped", and attempts that "failed".
+        self.counts: Counter[str] = Counter()
+        self._incidents: dict[str, Incident] = {}
+        # Callers of ``tell`` hold the writer's lock, so the thread never takes that under this.
+        self._lock = threading.Lock()
+        self._news, self._closing = threading.Event(), threading.Event()
+        self._retry_s = 0.0
+        self._problem: str | None = None
+        self._thread = threading.Thread(target=self._run, name=target.name, daemon=True)
+
+    def restore(self, rows: Iterable[StoredNotice]) -> None:
+        for notice in sorted(map(Notice.restore, rows), key=_stage):
+            incident = self._incidents.setdefault(notice.message.alert.id, Incident(notice.message))
+            incident.latest = notice.message
+            incident.notices.append(notice)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._closing.set()
+        self._news.set()
+
+    def join(self, timeout_s: float) -> None:
+        if self._thread.is_alive():
+            self._thread.join(timeout_s)
+
+    def waiting(self) -> int:
+        with self._lock:
+            return sum(n.state == "waiting" for i in self._incidents.values() for n in i.notices)
+
+    def unresolved(self) -> list[Message]:
+        with self._lock:
+            return [each.latest for each in self._incidents.values() if not each.is_resolved]
+
+    def tell(self, message: Message) -> None:
+        """Take an alert as it now stands, and queue a notice if that is news to the target."""
+        alert = message.alert
+        with self._lock:
+            incident = self._incidents.get(alert.id)
+            if incident is None:
+                if alert.state == "resolved" or not self.target.wants(alert.severity):
+                    return
+                incident = self._incidents[alert.id] = Incident(message)
+            if event := incident.update(message):
+                own = {"id": uuid.uuid4().hex, "event": event}
+                notice = Notice(incident.latest.model_copy(update=own), time.time())
+                incident.notices.append(notice)
+                self._writer.put_notice(notice.row(self.target.key), notice.stored.set)
+        self._news.set()
+
+    def _run(self) -> None:
+        while True:
+            self._news.clear()
+            if self._closing.is_set():
+                return
+            with self._lock:
+                queued = [(n, i) for i in self._incidents.values() if (n := i.next_notice)]
+                firing = [i for i in self._incidents.values() if not i.next_notice]
+            stalest = min(firing, key=lambda each: each.repeat_at, default=None)
+            due_in_s = None
+            if stalest is not None and self.target.repeat_every_s is not None:
+                due_in_s = stalest.repeat_at - time.monotonic()
+            # Failures send a notice to the back: one that the receiver chokes on holds up no other
+            # incident's, and lets no firing alert lapse.
+            first = min(queued, key=lambda pair: (pair[0].failures, pair[0].made_at), default=None)
+            if stalest and due_in_s is not None and due_in_s <= 0 and not _is_untried(first):
+                self._closing.wait(self._repeat(stalest))
+            elif first is not None:
+                self._closing.wait(self._deliver(*first))
+            else:
+                self._news.wait(due_in_s)
+
+    def _deliver(self, notice: Notice, incident: Incident) -> float:
+        """Gives the time to pause for."""
+        if not notice.failures and self._writer.problem is None:
+            notice.stored.wait(UNSTORED_S)
+        alert = notice.message.alert.model_copy(update={"stored": notice.stored.is_set()})
+        error = self._attempt(notice.message.model_copy(update={"alert": alert}))
+        if error is None:
+            self._settle(notice, incident, sent=True)
+        elif error.permanent or time.time() - notice.made_at > GIVE_UP_AFTER_S:
+            log.error("gave up telling %s of alert %s: %s", self.target.name, alert.id, error)
+            self._settle(notice, incident, sent=False)
+        else:
+            notice.failures += 1
+        return self._pause_s(error)
+
+    def _repeat(self, incident: Incident) -> float:
+        with self._lock:
+            if incident.next_notice is not None:
+                return 0.0
+            message = incident.latest.model_copy(update={"event": "fired"})
+        incident.repeat_at = time.monotonic() + (self.target.repeat_every_s or 0.0)
+        return self._pause_s(self._attempt(message))
+
+    def _attempt(self, message: Message) -> DeliveryError | None:
+        try:
+            self.target.send(message)
+        except DeliveryError as error:
+            return error
+        except Exception as error:  # neither its text nor its traceback, which may hold the URL
+            return DeliveryError(f"sending failed ({type(error).__name__})")
+        return None
+
+    def _pause_s(self, error: DeliveryError | None) -> float:
+        problem = None if error is None else str(error)
+        if problem != self._problem:
+            if error is None:
+                log.info("%s takes notices again", self.target.name)
+            else:
+                log.warning("cannot notify %s: %s", self.target.name, problem)
+        self._problem = problem
+        self.counts["failed"] += error is not None
+        if error is None or error.permanent:
+            self._retry_s = 0.0
+            return self.target.gap_s
+        self._retry_s = min(MAX_RETRY_S, 2 * self._retry_s or FIRST_RETRY_S)
+        return max(self._retry_s, error.retry_after_s)
+
+    def _settle(self, notice: Notice, incident: Incident, *, sent: bool) -> None:
+        is_last = notice.message.event == "resolved"
+        with self._lock:
+            notice.state = "sent" if sent else "dropped"
+            incident.repeat_at = time.monotonic() + (self.target.repeat_every_s or 0.0)
+            if is_last:
+                del self._incidents[notice.message.alert.id]
+        if is_last:
+            self._writer.delete_notices([each.message.id for each in incident.notices])
+        else:
+            self._writer.put_notice(notice.row(self.target.key))
+        self._writer.hurry()
+        self.counts[notice.state] += 1
+
+
+def _stage(notice: Notice) -> int:
+    return EVENTS.index(notice.message.event)
+
+
+def _is_untried(queued: tuple[Notice, Incident] | None) -> bool:
+    return queued is not None and not queued[0].failures
