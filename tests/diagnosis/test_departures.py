@@ -57,6 +57,12 @@ def test_ctrl_c_blames_nobody():
     assert (timeline.events, timeline.run.verdict.state) == ([], "stopped")
 
 
+def test_blocked_peers_get_time_to_notice_their_own_ctrl_c():
+    timeline = Timeline(with_fault(1, lambda rank: rank.fail("KeyboardInterrupt", "", "interrupt")))
+    assert timeline.until(8).events == []
+    assert timeline.until(13).fired == [("rank_gone", [1])]
+
+
 def test_a_rank_that_is_out_of_contact_while_its_peers_go_on_is_not_gone():
     timeline = Timeline(with_fault(1, lambda rank: rank.compute(20), batch=200)).until(3)
     timeline.job.ranks[1].cut_off = True

@@ -8,7 +8,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -17,15 +16,13 @@ from rankwatch_server.alerts.lifecycle import AlertRecord
 from rankwatch_server.store import records, tables
 from rankwatch_server.store.database import reason
 from rankwatch_server.store.notices import StoredNotice
-from rankwatch_server.store.records import SavedRun, Tick
+from rankwatch_server.store.records import Row, SavedRun, Tick
 from rankwatch_server.views import models
 
 log = logging.getLogger("rankwatch")
 
 BATCH_EVERY_S = 0.5
 MAX_WAITING_TICKS = 2000
-
-Row = dict[str, Any]
 
 
 @dataclass
@@ -74,33 +71,18 @@ class Writer:
         self._thread.join(10)
 
     def put_summary(self, run: models.Run) -> None:
-        row = {
-            "id": run.id,
-            "job": run.job,
-            "state": run.state,
-            "started_at": run.started_at.timestamp(),
-            "summary": run.model_dump_json(),
-        }
+        row = records.run_row(run)
         with self._lock:
             self._batch.runs[run.id] = row
 
     def put_snapshot(self, run: SavedRun) -> None:
-        row = {"run": run.snapshot.id, "data": records.serialise(run)}
+        row = records.snapshot_row(run)
         with self._lock:
             self._batch.snapshots[run.snapshot.id] = row
 
     def put_alert(self, job: str, run: str, alert: AlertRecord) -> None:
         """``alert.stored`` turns true once it is committed."""
-        row = {
-            "id": alert.id,
-            "run": run,
-            "job": job,
-            "kind": alert.finding.kind,
-            "severity": alert.finding.severity,
-            "state": "firing" if alert.resolved_at is None else "resolved",
-            "fired_at": alert.fired_at,
-            "data": records.serialise(alert),
-        }
+        row = records.alert_row(job, run, alert)
         with self._lock:
             self._batch.alerts[alert.id] = row
             self._batch.callbacks[alert.id] = lambda: setattr(alert, "stored", True)
@@ -173,7 +155,7 @@ class Writer:
 
 
 def _compressed(rows: dict[str, Row]) -> list[Row]:
-    return [row | {"data": records.compress(row["data"])} for row in rows.values()]
+    return [records.compressed(row) for row in rows.values()]
 
 
 def _tick_row(tick: Tick) -> Row:

@@ -165,7 +165,10 @@ def _exited(situation: Situation) -> Finding | None:
     if not leavers:
         return None
     first = leavers[0]
-    if situation.now - _left_at(first) < situation.thresholds.survivors_s:
+    # Peers that are blocked in native code notice their own Ctrl-C only once this rank is gone.
+    unnoticed = first.report.error is not None and not victims and bool(situation.live)
+    patience_s = situation.stall_s() if unnoticed else situation.thresholds.survivors_s
+    if situation.now - _left_at(first) < patience_s:
         return None
     culprits = [facts for facts in leavers if _went_together(first, facts)]
     numbers = sorted(facts.rank for facts in culprits)
