@@ -1,15 +1,37 @@
 """Where a token comes from, and who gets to see it."""
 
+import contextlib
 import re
 import socket
 import subprocess
+from types import SimpleNamespace
 
+import httpx
 import pytest
 
-from tests.access.driving import RANKWATCH, SCRIPT, TOKEN, ask, environment
-from tests.harness.processes import PATIENCE_S
+from tests.access.driving import (
+    BEARER,
+    RANKWATCH,
+    SCRIPT,
+    TOKEN,
+    ask,
+    environment,
+    wait_for_failure,
+)
+from tests.harness import processes
+from tests.harness.processes import PATIENCE_S, wait_until
 from tests.harness.server import Server
+from tests.nccl import paths
+from tests.nccl.test_analyze import stuck_job
 from tests.server.test_command_line import complaint
+
+#: ``rankwatch``, with a demo of one rank that needs no torch.
+QUICK_DEMO = f"""
+from rankwatch_server import cli, demo
+demo.WORLD_SIZE = demo.launching.WORLD_SIZE = 1
+cli.demo.scenarios = lambda: {{"quick": demo.Scenario("quick", "Raises.", {str(SCRIPT)!r})}}
+cli.main()
+"""
 
 
 def test_beyond_loopback_a_token_is_generated_and_printed(tmp_path):
@@ -54,16 +76,53 @@ def test_a_mistake_is_named_and_no_secret_is(tmp_path, arguments, env, named):
     assert "hunter2" not in said
 
 
-@pytest.mark.parametrize("env", [{"RANKWATCH_TOKEN": TOKEN}, {"RANKWATCH_HOST": "0.0.0.0"}])
+@pytest.mark.parametrize("env", [{"RANKWATCH_TOKEN": TOKEN}, {"RANKWATCH_TOKEN_FILE": "token"}])
 def test_run_shares_the_token_with_its_server_and_its_job(tmp_path, env):
     here = {"RANKWATCH_PORT": 0, "RANKWATCH_DB": tmp_path / "x.db", "XDG_CACHE_HOME": tmp_path}
     done = subprocess.run(
         [*RANKWATCH, "run", "--", RANKWATCH[0], SCRIPT],
         env=environment(RANK=0, WORLD_SIZE=1, **here, **env),
+        cwd=tmp_path,
         capture_output=True,
         text=True,
         timeout=PATIENCE_S,
     )
     assert "CRITICAL rank_gone" in done.stderr
     assert TOKEN not in done.stderr
-    assert ("this token" in done.stderr) == ("RANKWATCH_HOST" in env)
+    assert ("this token" in done.stderr) == ("RANKWATCH_TOKEN_FILE" in env)
+
+
+@contextlib.contextmanager
+def started(command, folder, **env):
+    """Gives the link that the command prints, and a client for its port."""
+    log = folder / "output"
+    process = processes.start(command, log, env=environment(TMPDIR=folder, **env))
+    try:
+        printed = r"Dashboard: (http://\S+:(\d+)/\S+)\n"
+        link, port = wait_until(lambda: re.search(printed, log.read_text()), log.read_text).groups()
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=90) as http:
+            yield SimpleNamespace(link=link, http=http)
+    finally:
+        processes.kill(process)
+
+
+def test_the_demo_beyond_loopback_gives_its_job_and_its_viewer_the_token(tmp_path):
+    command = [RANKWATCH[0], "-c", QUICK_DEMO, "demo", "quick", "--host", "0.0.0.0", "--port", 0]
+    with started(command, tmp_path) as demo:
+        assert demo.http.get("/api/v1/runs").status_code == 401
+        token = demo.link.partition("#token=")[2]
+        wait_for_failure(demo, "demo-quick", {"Authorization": f"Bearer {token}"})
+
+
+def test_the_demo_can_report_to_another_server(guarded, tmp_path):
+    command = [RANKWATCH[0], "-c", QUICK_DEMO, "demo", "quick", "--url", guarded.url]
+    with started(command, tmp_path, RANKWATCH_TOKEN=TOKEN):
+        wait_for_failure(guarded, "demo-quick")
+
+
+def test_analyze_serves_under_the_token(tmp_path):
+    (tmp_path / "dumps").mkdir()
+    command = [*RANKWATCH, "analyze", paths.write(stuck_job(), tmp_path / "dumps"), "--serve"]
+    with started(command, tmp_path, RANKWATCH_TOKEN=TOKEN) as shown:
+        path = "/api/v1/runs/" + shown.link.partition("?run=")[2]
+        assert [shown.http.get(path, headers=h).status_code for h in ({}, BEARER)] == [401, 200]

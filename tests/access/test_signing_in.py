@@ -26,7 +26,7 @@ def test_the_form_asks_once(guarded, visit):
 def test_a_link_signs_in_and_the_charts_are_drawn(guarded, visit, monkeypatch):
     with_token = functools.partial(crowds.connect, additional_headers=BEARER)
     monkeypatch.setattr(crowds, "connect", with_token)
-    with crowds.Crowd(guarded.url, 64, slow=3) as crowd:
+    with crowds.Crowd(guarded.url, 128, slow=3) as crowd:
         page = visit(guarded.url, f"?run={crowd.run}#token={TOKEN}")
         expect(labels(page, "median rank")).to_be_visible()
         expect(page.locator(".heatmaplayer image")).to_be_attached()

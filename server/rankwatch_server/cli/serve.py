@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 
     from rankwatch_server.api.serving import Server
 
-_PANELS = {"Thresholds": Thresholds, "Access": Access, "Notifications": Notifying}
+_PANELS = {
+    "Thresholds": Thresholds.model_fields,
+    "Access": Access.model_fields,
+    "Notifications": Notifying.model_fields,
+}
 
 
 def serve(stray: list[str] | None = None, **flags: Any) -> None:
@@ -46,12 +50,16 @@ def serve(stray: list[str] | None = None, **flags: Any) -> None:
 
 
 def make_server(**flags: Any) -> Server:
+    try:
+        settings = read_settings(**flags)
+    except SettingError as error:
+        fail(error)
     # These take a second to import, which the other commands should not pay.
     from rankwatch_server.api.serving import ListenError, Server
     from rankwatch_server.store.database import StoreError
 
     try:
-        return Server(read_settings(**flags))
+        return Server(settings)
     except (ListenError, SettingError, StoreError) as error:
         fail(error)
 
@@ -74,7 +82,7 @@ def _flag_type(name: str, field: FieldInfo) -> Any:
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     default = field.get_default(call_default_factory=True)
-    panels = (title for title, model in _PANELS.items() if name in model.model_fields)
+    panels = (title for title, names in _PANELS.items() if name in names)
     option = typer.Option(
         None,
         flag(name),
