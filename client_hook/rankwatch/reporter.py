@@ -185,9 +185,12 @@ class Reporter:
         if not self._warned:
             self._warned = True
             reason = " ".join(clip(reason).split())
+            advice = (
+                "" if "RANKWATCH_" in reason else " Run `rankwatch serve`, or set RANKWATCH_URL."
+            )
             say(
                 f"cannot report to {self._address.url} ({reason}). Training goes on, and "
-                "rankwatch keeps trying. Run `rankwatch serve`, or set RANKWATCH_URL."
+                f"rankwatch keeps trying.{advice}"
             )
 
     def _say_goodbye(self, deadline: float) -> None:

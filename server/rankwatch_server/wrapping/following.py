@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import ssl
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +14,7 @@ from rankwatch_server.wrapping.roster import Member
 
 #: The server is away, or what answers is not a server of this version.
 UNANSWERED = (httpx.HTTPError, ValueError, KeyError)
-TIMEOUT_S = 5.0
 RANKS_TRIED = 4
-
-
-def connect(url: str) -> httpx.Client:
-    token = os.environ.get("RANKWATCH_TOKEN", "").strip()
-    headers = {"Authorization": f"Bearer {token}".encode()} if token else {}
-    # Like the hook, this goes past any proxy that the environment names.
-    return httpx.Client(
-        base_url=url,
-        headers={name.encode(): value for name, value in headers.items()},
-        timeout=TIMEOUT_S,
-        trust_env=False,
-        # And it trusts what the hook trusts: the system's authorities, or SSL_CERT_FILE.
-        verify=ssl.create_default_context() if url.startswith("https:") else True,
-    )
 
 
 def why_unanswered(error: Exception) -> str:

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 
 from rankwatch.address import Address
 from rankwatch.terminal import say
+from rankwatch_server.client import connect
 from rankwatch_server.views import models
-from rankwatch_server.wrapping.following import UNANSWERED, connect
+from rankwatch_server.wrapping.following import UNANSWERED
 
 START_S = 60.0
 END_S = 3.0

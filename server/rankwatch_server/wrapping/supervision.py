@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rankwatch.terminal import say
+from rankwatch_server.client import connect
 from rankwatch_server.diagnosis.findings import ENDED_STATES
 from rankwatch_server.views import models
 from rankwatch_server.wrapping import ending, environment, hangs, roster, tree
-from rankwatch_server.wrapping.following import UNANSWERED, OwnRuns, connect, why_unanswered
+from rankwatch_server.wrapping.following import UNANSWERED, OwnRuns, why_unanswered
 from rankwatch_server.wrapping.signals import Relay
 
 HANG_EXIT_CODE = 86
