@@ -115,7 +115,7 @@ def mxnet(start, **env):
 
 @pytest.mark.parametrize("api", ["gluon", "module"])
 def test_mxnet_healthy(server, start, api):
-    assert_silent(server, mxnet(start, API=api, BATCHES="60"), 2, 60)
+    assert_silent(server, mxnet(start, API=api, BATCHES="60", READS="1"), 2, 60)
 
 
 def test_mxnet_async_may_be_uneven(server, start):
@@ -130,9 +130,8 @@ def test_mxnet_hangs_at_its_very_end(server, start, env):
     job = mxnet(start, **{"API": "gluon", "BATCHES": "40"} | env)
     alert = assert_named(server, job, "rank_exhausted", [1], "uneven_loaders")
     assert "after 40 batches" in alert["summary"]
-    if "LATE" in env:  # our exit handler runs before MXNet's: both say goodbye, and both hang
+    if "LATE" in env:  # our exit handler runs before MXNet's, so both say goodbye
         assert server.wait_for_run(job, state="failed")["alert"]["id"] == alert["id"]
-        assert [process.poll() for process in job.processes[2:]] == [None, None]
 
 
 def xla(start, **env):

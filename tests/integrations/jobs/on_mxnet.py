@@ -23,10 +23,10 @@ if os.environ["API"] == "gluon":
             loss = net(batch).sum()
         loss.backward()
         trainer.step(1)
-    if os.environ.get("READS"):
-        loss.asnumpy()
 else:
     dense = mx.sym.FullyConnected(mx.sym.Variable("data"), num_hidden=2)
     module = mx.mod.Module(mx.sym.SoftmaxOutput(dense, name="softmax"))
     batches = mx.io.NDArrayIter(inputs, inputs[:, 0], batch_size=1)
     module.fit(batches, kvstore=store, num_epoch=1, batch_end_callback=lambda _: time.sleep(0.04))
+if os.environ.get("READS"):  # without this, even an equal job can hang in MXNet's exit handler
+    mx.nd.waitall()
