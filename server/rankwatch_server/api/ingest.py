@@ -7,7 +7,6 @@ import contextlib
 import logging
 from collections import deque
 
-import sqlalchemy as sa
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from rankwatch.address import URL_HEADER
@@ -22,7 +21,7 @@ from rankwatch_server.live.run import Seat
 router = APIRouter()
 log = logging.getLogger("rankwatch")
 
-POLICY_VIOLATION = 1008
+POLICY_VIOLATION, SERVICE_RESTART = 1008, 1012
 MAX_REASON_BYTES = 123
 MAX_UNSENT_FOR_A_RANK = 32
 
@@ -34,12 +33,21 @@ class _Outbox:
         self._socket, self._seats = socket, seats
         self._unsent: deque[Reply] = deque()
         self._sending: asyncio.Task[None] | None = None
+        self._hanging_up: asyncio.Task[None] | None = None
 
     def put(self, reply: Reply) -> None:
         if len(self._unsent) < MAX_UNSENT_FOR_A_RANK * (len(self._seats) + 1):
             self._unsent.append(reply)
         if self._sending is None:
             self._sending = asyncio.create_task(self._send())
+
+    def hang_up(self) -> None:
+        if self._hanging_up is None:
+            self._hanging_up = asyncio.create_task(self._hang_up())
+
+    async def _hang_up(self) -> None:
+        with contextlib.suppress(WebSocketDisconnect, RuntimeError):
+            await self._socket.close(SERVICE_RESTART)
 
     def close(self) -> None:
         if self._sending is not None:
@@ -87,14 +95,12 @@ async def _admit(
     seats: dict[int, Seat | None],
     outbox: _Outbox,
 ) -> None:
-    if hello.run is not None:
-        with contextlib.suppress(sa.exc.SQLAlchemyError):
-            await monitor.revive(hello.run)
+    await monitor.prepare_for(hello)
     if earlier := seats.get(hello.rank):
         earlier.run.disconnect(earlier, clocks.now())
     seat = seats[hello.rank] = monitor.registry.admit(hello, outbox.put, clocks.now())
     if seat is not None:
-        seat.base_url = _dashboard_url(monitor, socket)
+        seat.base_url, seat.hang_up = _dashboard_url(monitor, socket), outbox.hang_up
 
 
 def _dashboard_url(monitor: Monitor, socket: WebSocket) -> str:

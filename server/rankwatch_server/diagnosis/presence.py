@@ -51,7 +51,7 @@ def _own_presence(snapshot: Snapshot, facts: RankFacts, now: float) -> Presence:
         return "lost"
     if facts.stale:
         return "unobserved"
-    unheard_s = now - max(facts.at, snapshot.deaf_until)
+    unheard_s = now - max(facts.at, facts.heard_at, snapshot.deaf_until)
     return "silent" if unheard_s > MISSED_REPORTS * snapshot.interval_s else "live"
 
 

@@ -54,6 +54,8 @@ class RankFacts:
     versions: dict[str, str] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)
     trail: list[Moment] = field(default_factory=list)
+    #: When its last report was read, which is later than ``at`` on a server that lags.
+    heard_at: float = 0.0
 
     def absorb(self, report: Report, at: float) -> None:
         self.report, self.at = report, at

@@ -136,7 +136,7 @@ def _rows(
     alerts = [records.alert_row(snapshot.job, snapshot.id, alert) for alert in export.alerts]
     return summary, [
         (tables.runs, [records.run_row(summary)]),
-        (tables.snapshots, [records.compressed(records.snapshot_row(saved))]),
+        (tables.snapshots, [records.snapshot_row(saved)]),
         (tables.alerts, [records.compressed(row) for row in alerts]),
         (tables.ticks, list(ticks.values())),
     ]

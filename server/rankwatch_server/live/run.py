@@ -40,6 +40,8 @@ class Seat:
     send: Callable[[Reply], None]
     #: The dashboard's URL, as this rank reaches it.
     base_url: str = ""
+    #: Closes the connection, after which the rank connects again.
+    hang_up: Callable[[], None] = lambda: None
     told_offset_s: float = 0.0
     asked_at: float = 0.0
 
@@ -57,6 +59,8 @@ class LiveRun:
         self.verdict = diagnose(self._as_it_stands(), now, memory, thresholds)
         #: Something has been heard since the run was last judged.
         self.has_news = False
+        #: The run's page. It is remembered, since a dead job's alert fires after its ranks went.
+        self.link = ""
         self._ticks = 0
         self._hold_until = 0.0
         self._lost_at = 0.0
@@ -84,12 +88,12 @@ class LiveRun:
     def saved(self) -> SavedRun:
         verdict = self.verdict
         return SavedRun(
-            self.snapshot,
+            self._as_it_stands(),
             verdict.memory,
             verdict.situation.now,
             self.ended_at,
             self._ticks,
-            self.trend.values,
+            list(self.trend.values),
             self.lateness.total.tolist(),
         )
 
@@ -121,7 +125,7 @@ class LiveRun:
             return  # the rank has reconnected, and this is left over on its old socket
         self.snapshot.ranks[facts.rank] = facts
         facts.absorb(report, clock.to_server_time(report.clock_s, now))
-        facts.lost_at, facts.stale, self.has_news = None, False, True
+        facts.heard_at, facts.lost_at, facts.stale, self.has_news = now, None, False, True
         if report.pulse is not None:
             self.lateness.add(facts.rank, report.pulse)
         if abs(clock.offset_s - seat.told_offset_s) > CLOCK_TOLERANCE_S:
@@ -145,6 +149,12 @@ class LiveRun:
         if self.seats.get(seat.facts.rank) is seat:
             del self.seats[seat.facts.rank]
             seat.facts.stale = self.has_news = True
+
+    def evict(self) -> None:
+        """Send every rank away, to look for the server that judges the run now."""
+        for seat in list(self.seats.values()):
+            self.dismiss(seat)
+            seat.hang_up()
 
     def _call_witnesses(self, host: str) -> None:
         """A rank that can still answer was not signalled together with the one that has gone."""

@@ -59,7 +59,19 @@ def run_row(run: models.Run) -> Row:
 
 
 def snapshot_row(run: SavedRun) -> Row:
-    return {"run": run.snapshot.id, "data": serialise(run)}
+    return {"run": run.snapshot.id, "data": compress(serialise(run))}
+
+
+def tick_row(tick: Tick) -> Row:
+    return {
+        "run": tick.run,
+        "level": tick.level,
+        "at": tick.reading.at,
+        "steps": pack_counts(tick.reading.steps),
+        "batches": pack_counts(tick.reading.batches),
+        "collectives": pack_counts(tick.reading.collectives),
+        "late": pack_counts(tick.late),
+    }
 
 
 def alert_row(job: str, run: str, alert: AlertRecord) -> Row:

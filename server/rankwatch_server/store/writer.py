@@ -28,7 +28,7 @@ MAX_WAITING_TICKS = 2000
 @dataclass
 class _Batch:
     runs: dict[str, Row] = field(default_factory=dict)
-    snapshots: dict[str, Row] = field(default_factory=dict)
+    snapshots: dict[str, SavedRun] = field(default_factory=dict)
     alerts: dict[str, Row] = field(default_factory=dict)
     ticks: deque[Tick] = field(default_factory=lambda: deque(maxlen=MAX_WAITING_TICKS))
     callbacks: dict[str, Callable[[], None]] = field(default_factory=dict)
@@ -76,9 +76,8 @@ class Writer:
             self._batch.runs[run.id] = row
 
     def put_snapshot(self, run: SavedRun) -> None:
-        row = records.snapshot_row(run)
         with self._lock:
-            self._batch.snapshots[run.snapshot.id] = row
+            self._batch.snapshots[run.snapshot.id] = run
 
     def put_alert(self, job: str, run: str, alert: AlertRecord) -> None:
         """``alert.stored`` turns true once it is committed."""
@@ -143,11 +142,13 @@ class Writer:
             committed()
 
     def _write(self, batch: _Batch) -> None:
+        snapshots = [records.snapshot_row(run) for run in batch.snapshots.values()]
+        ticks = [records.tick_row(tick) for tick in batch.ticks]
         with self._engine.begin() as connection:
             _upsert(connection, tables.runs, list(batch.runs.values()))
-            _upsert(connection, tables.snapshots, _compressed(batch.snapshots))
+            _upsert(connection, tables.snapshots, snapshots)
             _upsert(connection, tables.alerts, _compressed(batch.alerts))
-            _upsert(connection, tables.ticks, [_tick_row(tick) for tick in batch.ticks])
+            _upsert(connection, tables.ticks, ticks)
             _upsert(connection, tables.notices, list(filter(None, batch.notices.values())))
             if gone := [{"gone": key} for key, row in batch.notices.items() if row is None]:
                 named = tables.notices.c.id == sa.bindparam("gone")
@@ -156,18 +157,6 @@ class Writer:
 
 def _compressed(rows: dict[str, Row]) -> list[Row]:
     return [records.compressed(row) for row in rows.values()]
-
-
-def _tick_row(tick: Tick) -> Row:
-    return {
-        "run": tick.run,
-        "level": tick.level,
-        "at": tick.reading.at,
-        "steps": records.pack_counts(tick.reading.steps),
-        "batches": records.pack_counts(tick.reading.batches),
-        "collectives": records.pack_counts(tick.reading.collectives),
-        "late": records.pack_counts(tick.late),
-    }
 
 
 def _upsert(connection: sa.Connection, table: sa.Table, rows: list[Row]) -> None:
