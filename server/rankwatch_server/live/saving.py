@@ -16,12 +16,19 @@ def save(writer: Writer, run: LiveRun, now: float, changed: Iterable[AlertRecord
         return
     for alert in {*run.book.firing, *changed}:
         writer.put_alert(snapshot.job, snapshot.id, alert)
+    save_summary(writer, run, now)
+    writer.put_snapshot(run.saved())
+
+
+def save_summary(writer: Writer, run: LiveRun, now: float) -> None:
+    """The run's row in the lists, which other servers show."""
+    if not run.snapshot.ranks:
+        return
     summary = run.summary(now + 1.0)  # with the alerts that are about to be published
     if summary.alert is not None:
         stored = summary.alert.model_copy(update={"stored": True})
         summary = summary.model_copy(update={"alert": stored})
     writer.put_summary(summary)
-    writer.put_snapshot(run.saved())
 
 
 def store_ended(run: LiveRun, now: float, db: str) -> None:
