@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+
+import msgspec
 
 from rankwatch.protocol import Pass, is_pair_lane
 from rankwatch_server.diagnosis.snapshot import RankFacts
 
 
-class Member(NamedTuple):
+class Member(msgspec.Struct, gc=False):
     facts: RankFacts
     walk: Pass
 
 
-@dataclass
+@dataclass(slots=True)
 class Cohort:
     """Passes on different ranks that are the same trip through the same loop."""
 
@@ -24,23 +25,42 @@ class Cohort:
     members: list[Member]
 
 
-def find_cohorts(members: Iterable[Member]) -> list[Cohort]:
-    """Passes belong together if they communicate on a lane, and began at the same count on it.
+def lanes_in_doubt(ranks: Iterable[RankFacts]) -> set[str]:
+    """On every other lane, all passes are equally long and keep the same beat."""
+    prints: dict[str, int] = {}
+    doubted = set()
+    for facts in ranks:
+        for lane, own in facts.rhythm_prints.items():
+            if prints.setdefault(lane, own) != own:
+                doubted.add(lane)
+    return doubted
 
-    The two ends of a pipeline's link draw at different counts, so there the epoch stands in.
+
+def find_cohorts(ranks: Iterable[RankFacts], lanes: Container[str] | None = None) -> list[Cohort]:
+    """Match each rank's open passes and its latest one with its peers', on these lanes or all.
+
+    Passes belong together if they communicate on a lane, and began at the same count on it. The
+    two ends of a pipeline's link draw at different counts, so there the epoch stands in.
     """
     buckets: dict[tuple[str, int], list[Member]] = defaultdict(list)
-    for member in members:
-        facts, walk = member
-        for lane in walk.rhythms:
-            if is_pair_lane(lane):
-                buckets[lane, walk.epoch].append(member)
-            elif not facts.is_background(lane):
-                buckets[lane, walk.start.get(lane, 0)].append(member)
+    zipped = False
+    for facts in ranks:
+        zipped = zipped or len(facts.current) > 1
+        for number in facts.current:
+            walk = facts.passes[number]
+            member = Member(facts, walk)
+            for lane in () if walk.evened else walk.rhythms:
+                if lanes is not None and lane not in lanes:
+                    continue
+                group = facts.groups.get(lane)
+                if group is None and is_pair_lane(lane):
+                    buckets[lane, walk.epoch].append(member)
+                elif group is None or not group.background:
+                    buckets[lane, walk.start.get(lane, 0)].append(member)
     return [
         Cohort(lane, matched)
         for (lane, _), bucket in buckets.items()
-        for matched in _one_for_each_rank(bucket)
+        for matched in (_one_for_each_rank(bucket) if zipped else (bucket,))
         if len(matched) > 1 and (not is_pair_lane(lane) or _overlap(lane, matched))
     ]
 
@@ -54,7 +74,8 @@ def issued_by(walk: Pass, lane: str, batch: int) -> int | None:
     for every, ops, times in reversed(rhythm.beats):
         if at <= batch:
             return count
-        undone = min(times, -((batch - at) // max(1, every)))
+        undone = -((batch - at) // (every if every > 0 else 1))
+        undone = undone if undone < times else times
         at, count = at - undone * every, count - undone * ops
     return count if at <= batch else None
 
@@ -83,5 +104,5 @@ def _one_for_each_rank(bucket: list[Member]) -> Iterable[list[Member]]:
 
 
 def _overlap(lane: str, members: list[Member]) -> bool:
-    began = max(walk.start.get(lane, 0) for _, walk in members)
-    return all(walk.rhythms[lane].count > began for _, walk in members)
+    began = max([member.walk.start.get(lane, 0) for member in members])
+    return min([member.walk.rhythms[lane].count for member in members]) > began

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from rankwatch.protocol import Op
 from rankwatch_server.diagnosis.snapshot import RankFacts
 
@@ -12,17 +10,18 @@ _NEED_EVERYONE = ("all_reduce", "all_gather", "reduce_scatter", "barrier")
 
 
 class Devices:
-    def __init__(self, ranks: Iterable[RankFacts]) -> None:
-        known = [(facts, facts.evidence) for facts in ranks if facts.evidence is not None]
+    def __init__(self, witnesses: list[RankFacts]) -> None:
+        """``witnesses`` are the live ranks that have sent evidence."""
         #: What each rank's device has yet to finish, oldest first.
         self.queues: dict[int, list[Op]] = {}
-        for facts, evidence in known:
-            queue = [op for op in evidence.pending if op.on_device and not op.background]
-            if queue and facts.report.evidence_holds:
-                self.queues[facts.rank] = queue
+        for facts in witnesses:
+            if facts.report.evidence_holds and facts.evidence is not None:
+                for op in facts.evidence.pending:
+                    if op.on_device and not op.background:
+                        self.queues.setdefault(facts.rank, []).append(op)
         self.timed = any(op.started for queue in self.queues.values() for op in queue)
         self._finished: dict[str, int] = {}
-        for _, evidence in known if self.queues else ():
+        for evidence in filter(None, [f.evidence for f in witnesses]) if self.queues else ():
             oldest = {op.channel: op.number for op in evidence.pending}
             for channel, issued in evidence.issued.items():
                 finished = oldest.get(channel, issued + 1) - 1
@@ -44,12 +43,14 @@ class Devices:
         return [op for op in queue if (op.started if self.timed else not op.queued)]
 
     def has_yet_to_finish(self, rank: int, op: Op) -> bool:
-        queue = self.queues.get(rank, ())
-        return any(each.channel == op.channel and each.number <= op.number for each in queue)
+        queue = self.queues.get(rank)
+        return queue is not None and any(
+            each.channel == op.channel and each.number <= op.number for each in queue
+        )
 
     def is_oldest(self, rank: int, op: Op) -> bool:
         return rank in self.queues and self.queues[rank][0] is op
 
     def is_blind(self, rank: int) -> bool:
         """It waits for its device, and nothing records what that is waiting for."""
-        return any(op.inferred for op in self.queues.get(rank, ()))
+        return rank in self.queues and any(op.inferred for op in self.queues[rank])

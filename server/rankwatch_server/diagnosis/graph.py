@@ -64,24 +64,28 @@ class Wait:
 class Graph:
     def __init__(self, snapshot: Snapshot, presence: dict[int, Presence], now: float) -> None:
         self._snapshot, self._presence, self._now = snapshot, presence, now
-        self.devices = Devices(f for f in snapshot.ranks.values() if presence[f.rank] == "live")
+        witnesses = [facts for facts in snapshot.ranks.values() if facts.evidence is not None]
+        self._stopped = [facts for facts in witnesses if facts.report.evidence_holds]
+        live = [f for f in witnesses if presence[f.rank] == "live"] if self._stopped else []
+        self.devices = Devices(live)
         self.waits: list[Wait] = []
         self.waits_of: dict[int, list[Wait]] = {}
         #: Ranks with something pending, whose training thread shows no sign of waiting for it.
         self._doubtful: set[int] = set()
-        self._find_waits()
-        if self._find_stopped_devices():
+        if self._stopped:
             self._find_waits()
-        self._break_doubtful_cycles()
-        if self.devices.queues and not self._find_roots():
-            self._follow_queued_operations()
+            if self._find_stopped_devices():
+                self._find_waits()
+            self._break_doubtful_cycles()
+            if self.devices.queues and not self._find_roots():
+                self._follow_queued_operations()
         #: The operations that each rank holds up.
         self.holding: dict[int, list[Wait]] = defaultdict(list)
         for wait in self.waits:
             for rank in wait.missing:
                 self.holding[rank].append(wait)
         #: Ranks that others wait for, and that wait for nobody.
-        self.roots = self._find_roots()
+        self.roots = self._find_roots() if self.waits else []
 
     def behind(self, ranks: Iterable[int]) -> list[Wait]:
         """Every wait that these ranks hold up, directly ones first."""
@@ -129,7 +133,7 @@ class Graph:
 
     def _find_waits(self) -> None:
         self.waits, self.waits_of = [], {}
-        ranks = self._snapshot.ranks.values()
+        ranks = self._stopped
         self._add(self._gather((facts, op) for facts in ranks for op in self._blocking_ops(facts)))
 
     def _gather(self, blocked: Iterable[tuple[RankFacts, Op]]) -> list[Wait]:

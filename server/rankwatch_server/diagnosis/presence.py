@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.diagnosis.snapshot import Snapshot
 
 Presence = Literal["live", "silent", "lost", "ended", "unobserved"]
 
@@ -14,7 +14,7 @@ MISSED_REPORTS = 3
 ADVANCES_THAT_PROVE_LIFE = 3
 
 
-@dataclass
+@dataclass(slots=True)
 class Absence:
     """What a rank's peers have done on its lanes since it was last heard."""
 
@@ -27,12 +27,14 @@ def find_presence(
     snapshot: Snapshot, before: dict[int, Absence], now: float
 ) -> tuple[dict[int, Presence], dict[int, Absence]]:
     """A rank with which its peers go on completing collectives is unobserved, not absent."""
-    presence = {rank: _own_presence(snapshot, facts, now) for rank, facts in snapshot.ranks.items()}
+    presence = _own_presence(snapshot, now)
     absent = [snapshot.ranks[rank] for rank, kind in presence.items() if kind in ("silent", "lost")]
     absences: dict[int, Absence] = {}
     leading = _leading_counts(snapshot) if absent else {}
     for facts in absent:
-        issued = sum(leading.get(lane, 0) for lane in facts.report.lanes)
+        issued = 0
+        for lane in facts.report.lanes:
+            issued += leading.get(lane, 0)
         last = before.get(facts.rank)
         advances = 0
         if last is not None and last.heard_at == facts.at:
@@ -44,15 +46,21 @@ def find_presence(
     return presence, absences
 
 
-def _own_presence(snapshot: Snapshot, facts: RankFacts, now: float) -> Presence:
-    if facts.report.ending is not None:
-        return "ended"
-    if facts.lost_at is not None:
-        return "lost"
-    if facts.stale:
-        return "unobserved"
-    unheard_s = now - max(facts.at, facts.heard_at, snapshot.deaf_until)
-    return "silent" if unheard_s > MISSED_REPORTS * snapshot.interval_s else "live"
+def _own_presence(snapshot: Snapshot, now: float) -> dict[int, Presence]:
+    presence: dict[int, Presence] = {}
+    due_at = now - MISSED_REPORTS * snapshot.interval_s
+    for rank, facts in snapshot.ranks.items():
+        if facts.report.ending is not None:
+            presence[rank] = "ended"
+        elif facts.lost_at is not None:
+            presence[rank] = "lost"
+        elif facts.stale:
+            presence[rank] = "unobserved"
+        elif facts.heard_at < due_at and facts.at < due_at and snapshot.deaf_until < due_at:
+            presence[rank] = "silent"
+        else:
+            presence[rank] = "live"
+    return presence
 
 
 def _leading_counts(snapshot: Snapshot) -> dict[str, int]:

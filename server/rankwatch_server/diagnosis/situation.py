@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.cohorts import Cohort, Member, find_cohorts
+from rankwatch_server.diagnosis.cohorts import Cohort, find_cohorts, lanes_in_doubt
 from rankwatch_server.diagnosis.findings import Finding, Kind, RankState, Severity
 from rankwatch_server.diagnosis.graph import Graph, Wait, waiters_of
 from rankwatch_server.diagnosis.lateness import Lateness
@@ -28,6 +28,8 @@ class Memory:
     survived: list[str] = field(default_factory=list)
     #: The first skipped batch. It outlasts its alert, since it explains the hang that follows.
     divergence: Finding | None = None
+    #: A fingerprint of all ranks' remembered operations, if they were found to agree.
+    agreed: int | None = None
 
 
 class Situation:
@@ -45,55 +47,47 @@ class Situation:
         self.presence, absences = find_presence(snapshot, before.absences, now)
         self.memory = Memory([], absences, list(before.survived), before.divergence)
         self.graph = Graph(snapshot, self.presence, now)
+        self.live = self.who_is("live")
+        #: In the order of their going.
+        self.departed = self.who_is("ended", "lost") if len(self.live) < len(self.ranks) else []
+        self.departed.sort(key=lambda facts: facts.left_at or 0.0)
+        #: Ranks that have reported an exception.
+        self.raised = [facts for facts in self.ranks.values() if facts.report.error is not None]
+        paces = [pace for facts in self.ranks.values() if (pace := facts.report.step_s)]
+        self.step_s = statistics.median(paces) if paces else 0.0
+        self.states = self._find_states()
+        doubted = lanes_in_doubt(self.ranks.values())
+        #: The only cohorts whose members may differ in length or in beat.
+        self.doubted_cohorts = find_cohorts(self.ranks.values(), doubted) if doubted else []
+        self._blocked_s = max(thresholds.blocked_s, 2 * self.step_s)
+        self._stall_s = max(thresholds.stall_s, thresholds.stall_steps * self.step_s)
 
     def previous(self, kind: Kind) -> Finding | None:
-        return next((each for each in self.before.findings if each.kind == kind), None)
+        for finding in self.before.findings:
+            if finding.kind == kind:
+                return finding
+        return None
 
     def who_is(self, *kinds: Presence) -> list[RankFacts]:
-        return [self.ranks[rank] for rank, kind in self.presence.items() if kind in kinds]
-
-    @cached_property
-    def live(self) -> list[RankFacts]:
-        return self.who_is("live")
-
-    @cached_property
-    def departed(self) -> list[RankFacts]:
-        """In the order of their going."""
-        return sorted(self.who_is("ended", "lost"), key=lambda facts: facts.left_at or 0.0)
-
-    @cached_property
-    def step_s(self) -> float:
-        paces = [facts.report.step_s for facts in self.ranks.values() if facts.report.step_s]
-        return statistics.median(paces) if paces else 0.0
+        ranks = self.ranks
+        return [ranks[rank] for rank, kind in self.presence.items() if kind in kinds]
 
     @cached_property
     def cohorts(self) -> list[Cohort]:
-        """Each rank's open passes and its latest one, matched with its peers'."""
-        members = []
-        for facts in self.ranks.values():
-            latest = next(reversed(facts.passes), None)
-            for walk in facts.passes.values():
-                if (walk.state == "open" or walk.number == latest) and not walk.evened:
-                    members.append(Member(facts, walk))
-        return find_cohorts(members)
-
-    @cached_property
-    def states(self) -> dict[int, RankState]:
-        return {rank: self._state(facts) for rank, facts in self.ranks.items()}
+        return find_cohorts(self.ranks.values())
 
     def state(self, rank: int) -> RankState:
         return self.states.get(rank, "unobserved")
 
     def is_blocked(self, wait: Wait) -> bool:
-        long_s = max(self.thresholds.blocked_s, 2 * self.step_s)
-        return wait.failed or wait.final or self.snapshot.recorded or wait.age_s >= long_s
+        return wait.age_s >= self._blocked_s or wait.failed or wait.final or self.snapshot.recorded
 
     def stall_s(self, wait: Wait | None = None) -> float:
         """How long a stall must last. With a short timeout, the verdict still comes first."""
         if self.snapshot.recorded:
             return 0.0
-        usual = max(self.thresholds.stall_s, self.thresholds.stall_steps * self.step_s)
-        return min(usual, wait.timeout_s / 2) if wait and wait.timeout_s else usual
+        timeout_s = wait.timeout_s if wait else None
+        return timeout_s / 2 if timeout_s and timeout_s / 2 < self._stall_s else self._stall_s
 
     def stall_severity(self, waits: list[Wait]) -> Severity:
         usual = max(self.thresholds.critical_s, 2 * self.stall_s())
@@ -128,6 +122,14 @@ class Situation:
         if len(waiting) + len(culprits) == self.snapshot.world_size > MANY_RANKS:
             who = f"the other {words.count(len(waiting))} ranks wait" if waiting[1:] else who
         return f"{who} for {whom}{where * (direct == waiting)}"
+
+    def _find_states(self) -> dict[int, RankState]:
+        unhindered = not (self.graph.waits or self.graph.devices.stopped or self.raised)
+        if unhindered and len(self.live) == len(self.ranks):
+            states: dict[int, RankState] = dict.fromkeys(self.ranks, "running")
+            paused = [facts for facts in self.live if facts.report.activity.doing != "working"]
+            return states | {facts.rank: self._state(facts) for facts in paused}
+        return {rank: self._state(facts) for rank, facts in self.ranks.items()}
 
     def _state(self, facts: RankFacts) -> RankState:
         presence, report = self.presence[facts.rank], facts.report

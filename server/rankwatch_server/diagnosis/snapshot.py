@@ -5,10 +5,13 @@ Snapshots are stored as they are, so a new field needs a default.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+import msgspec
 
 from rankwatch.protocol import Evidence, Frame, Group, Op, Pass, Report, Stack
+from rankwatch_server.diagnosis import fingerprints
 
 KEPT_FIRST_PASSES = 8
 KEPT_PASSES = 48
@@ -16,7 +19,7 @@ KEPT_FIRSTS = 32
 KEPT_TRAIL = 12
 
 
-class Moment(NamedTuple):
+class Moment(msgspec.Struct, array_like=True, gc=False):
     """A rank's counters at one time, from which its rates follow."""
 
     at: float
@@ -56,6 +59,11 @@ class RankFacts:
     trail: list[Moment] = field(default_factory=list)
     #: When its last report was read, which is later than ``at`` on a server that lags.
     heard_at: float = 0.0
+    #: The numbers of its open passes and of its latest one, oldest first.
+    current: list[int] = field(default_factory=list)
+    #: Fingerprints of those passes on each lane, and of the remembered collectives of each group.
+    rhythm_prints: dict[str, int] = field(default_factory=dict)
+    group_prints: dict[str, int] = field(default_factory=dict)
 
     def absorb(self, report: Report, at: float) -> None:
         self.report, self.at = report, at
@@ -63,27 +71,15 @@ class RankFacts:
             self.error_at = None
         elif self.error_at is None:
             self.error_at = at
-        for each in report.passes:
-            self.passes[each.number] = each
-        while len(self.passes) > KEPT_PASSES:  # the first ones show where ranks parted ways
-            del self.passes[list(self.passes)[KEPT_FIRST_PASSES]]
-        trail = self.trail
-        if not trail or (
-            at - trail[-1].at > 0.7
-            and report.batches + report.steps != trail[-1].batches + trail[-1].steps
-        ):
-            where = report.activity.where
-            trail.append(
-                Moment(
-                    at - report.quiet_s,
-                    report.steps,
-                    report.batches,
-                    report.data_s,
-                    report.gc_s,
-                    where,
-                )
-            )
-            del trail[:-KEPT_TRAIL]
+        if report.passes:
+            self._absorb_passes(report.passes)
+        trail, steps, batches = self.trail, report.steps, report.batches
+        last = trail[-1] if trail else None
+        if last is None or (at - last.at > 0.7 and batches + steps != last.batches + last.steps):
+            moved_at, where = at - report.quiet_s, report.activity.where
+            trail.append(Moment(moved_at, steps, batches, report.data_s, report.gc_s, where))
+            if len(trail) > KEPT_TRAIL:
+                del trail[0]
         if report.groups is not None:
             self.groups = {group.id: group for group in report.groups}
         if report.stacks is not None:
@@ -95,26 +91,26 @@ class RankFacts:
         if report.evidence is not None or report.firsts:
             self._absorb_operations(report, at)
 
+    def _absorb_passes(self, changed: list[Pass]) -> None:
+        passes, goes_on = self.passes, True
+        for each in changed:
+            passes[each.number] = each
+            goes_on = goes_on and each.state == "open" and each.number in self.current
+        if not goes_on:
+            # The first ones show where ranks parted ways.
+            for number in list(passes)[KEPT_FIRST_PASSES : KEPT_FIRST_PASSES - KEPT_PASSES]:
+                del passes[number]
+            latest = next(reversed(passes))
+            self.current = [n for n, each in passes.items() if each.state == "open" or n == latest]
+        self.rhythm_prints = fingerprints.of_rhythms(passes, self.current)
+
     def _absorb_operations(self, report: Report, at: float) -> None:
         if report.evidence is not None:
             self.evidence, self.evidence_at = report.evidence, at
-        firsts = {(op.channel, op.number): op for op in (*self.firsts, *report.firsts)}
-        self.firsts = list(firsts.values())[-KEPT_FIRSTS:]
-        self.fingerprint = hash(
-            tuple(
-                (
-                    op.channel,
-                    op.number,
-                    op.name,
-                    str(op.shapes),
-                    op.dtype,
-                    op.root,
-                    op.reduction,
-                    op.markers,
-                )
-                for op in self.operations()
-            )
-        )
+        if report.firsts:
+            firsts = {(op.channel, op.number): op for op in (*self.firsts, *report.firsts)}
+            self.firsts = list(firsts.values())[-KEPT_FIRSTS:]
+        self.fingerprint, self.group_prints = fingerprints.of_operations(self.operations())
 
     def operations(self) -> list[Op]:
         """Every operation that is remembered, from whenever."""
@@ -146,18 +142,21 @@ class RankFacts:
     def has_destroyed(self, group: str) -> bool:
         return group in self.groups and self.groups[group].destroyed
 
+    def current_passes(self) -> list[Pass]:
+        return [self.passes[number] for number in self.current]
+
     def current_pass(self) -> Pass | None:
         """The newest open pass, else the newest."""
-        newest = None
-        for each in reversed(self.passes.values()):
-            if each.state == "open":
-                return each
-            newest = newest or each
-        return newest
+        for number in reversed(self.current):
+            if self.passes[number].state == "open":
+                return self.passes[number]
+        return self.passes[self.current[-1]] if self.current else None
 
-    def rate(self, counter: str) -> float | None:
+    def rate(self, counter: str, over_s: float = math.inf) -> float | None:
         """How fast a counter of ``Moment`` grew over the last stretch of progress."""
         moving = [moment for moment in self.trail if moment.steps or moment.batches]
+        while len(moving) > 2 and moving[-1].at - moving[0].at > over_s:
+            del moving[0]
         if len(moving) < 2 or moving[-1].at - moving[0].at < 0.5:
             report, counted = self.report, counter in ("steps", "batches")
             paced = report.step_s and report.step_s * (report.steps or report.batches)

@@ -14,13 +14,13 @@ _SIGNAL_EXIT_CODES = (130, 143)
 def run_state(situation: Situation, cause: Finding | None) -> RunState:
     if situation.snapshot.recorded or situation.snapshot.exported:
         return "failed" if cause else "stopped"
-    if situation.ranks and not situation.who_is("live", "silent"):
+    if situation.ranks and not situation.live and not situation.who_is("silent"):
         ended = _ended_state(situation, cause)
         if ended is not None:
             return ended
     if cause is not None and cause.severity == "critical":
         return "blocked"
-    reports = [facts.report for facts in situation.ranks.values()]
+    reports = (facts.report for facts in situation.ranks.values())
     begun = any(each.steps or each.batches or any(each.lanes.values()) for each in reports)
     return "running" if begun else "starting"
 
@@ -46,15 +46,14 @@ def _ended_state(situation: Situation, cause: Finding | None) -> RunState | None
 
 
 def is_quiet(situation: Situation, state: RunState) -> bool:
-    return state not in ENDED_STATES and not any(
-        facts.report.activity.doing == "working" and situation.state(facts.rank) == "running"
-        for facts in situation.live
-    )
+    return state not in ENDED_STATES and "running" not in situation.states.values()
 
 
 def describe(situation: Situation, state: RunState) -> str:
     if state in ENDED_STATES:
         return words.sentence(_ending(situation, state))
+    if len(situation.live) == len(situation.ranks):
+        return words.sentence(_activity(situation, state))
     absent = sorted(facts.rank for facts in situation.who_is("lost", "silent", "unobserved"))
     unheard = absent and situation.live and words.ranks(absent, "is", "are") + " out of contact"
     return words.sentences(_activity(situation, state), unheard or None)

@@ -72,7 +72,7 @@ def diagnose(
 ) -> Verdict:
     situation = Situation(snapshot, memory or Memory(), thresholds or Thresholds(), lateness, now)
     advisories = [finding for rule in ADVISORIES if (finding := rule(situation))]
-    cause = _keep_first_cause(situation, next(filter(None, (r(situation) for r in CAUSES)), None))
+    cause = _keep_first_cause(situation, _first_cause(situation))
     if cause is not None and snapshot.recorded:
         cause.timeout_at = None
     state = status.run_state(situation, cause)
@@ -84,6 +84,13 @@ def diagnose(
     return Verdict(state, text, status.is_quiet(situation, state), findings, situation)
 
 
+def _first_cause(situation: Situation) -> Finding | None:
+    for rule in CAUSES:
+        if finding := rule(situation):
+            return finding
+    return None
+
+
 def _keep_first_cause(situation: Situation, found: Finding | None) -> Finding | None:
     """When a hung job times out or is killed, the wreckage must not replace the reason."""
     held = next((f for f in situation.before.findings if f.kind not in ADVISORY_KINDS), None)
@@ -92,18 +99,17 @@ def _keep_first_cause(situation: Situation, found: Finding | None) -> Finding | 
     wrecked = [
         facts.error_at or facts.left_at or facts.at
         for facts in situation.ranks.values()
-        if situation.state(facts.rank) in ("failed", "gone") or facts.stale
+        if situation.states[facts.rank] in ("failed", "gone") or facts.stale
     ]
     if not wrecked:
         return found
     if found is not None and _supersedes(situation, found, held):
         return found
-    recovered = any(
-        wait_over > min(wrecked) + situation.thresholds.survivors_s
-        for wait_over in (f.moved_at for f in situation.live if f.rank in held.waiting)
-        if not situation.graph.waits
+    over_at, waiting = min(wrecked) + situation.thresholds.survivors_s, set(held.waiting)
+    recovered = not situation.graph.waits and any(
+        facts.rank in waiting and facts.moved_at > over_at for facts in situation.live
     )
-    if recovered and not any(facts.report.error for facts in situation.ranks.values()):
+    if recovered and not situation.raised:
         return found
     if (
         situation.live

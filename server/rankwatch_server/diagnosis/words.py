@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
@@ -12,13 +13,23 @@ MAX_RANGES = 6
 
 def rank_set(ranks: Iterable[int]) -> str:
     """``0-2,4-7``"""
-    ranges: list[list[int]] = []
-    for rank in sorted(set(ranks)):
-        if ranges and ranges[-1][1] == rank - 1:
-            ranges[-1][1] = rank
-        else:
-            ranges.append([rank, rank])
-    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges)
+    return ",".join(_ranges(ranks))
+
+
+def _ranges(ranks: Iterable[int], limit: int | None = None) -> list[str]:
+    ordered = sorted(set(ranks))
+    if not ordered:
+        return []
+    firsts, lasts = ordered[:1], []
+    if ordered[-1] - ordered[0] >= len(ordered):
+        for before, rank in itertools.pairwise(ordered):
+            if rank - before > 1:
+                lasts.append(before)
+                if len(firsts) == limit:
+                    break
+                firsts.append(rank)
+    pairs = zip(firsts, [*lasts, ordered[-1]], strict=False)
+    return [str(first) if first == last else f"{first}-{last}" for first, last in pairs]
 
 
 def parse_rank_set(text: str, limit: int) -> list[int]:
@@ -34,7 +45,7 @@ def parse_rank_set(text: str, limit: int) -> list[int]:
 
 def ranks(numbers: Sequence[int], one: str = "", many: str = "") -> str:
     """``rank 2 waits`` or ``ranks 0-1 wait``, given the verb's two forms."""
-    ranges = rank_set(numbers).split(",")
+    ranges = _ranges(numbers, MAX_RANGES + 1)
     listed = ",".join(ranges[:MAX_RANGES])
     if len(ranges) > MAX_RANGES:
         listed += f",… ({count(len(numbers))} in all)"

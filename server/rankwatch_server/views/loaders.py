@@ -51,7 +51,8 @@ def _latest_of_each_loop(facts: RankFacts) -> dict[str, Pass]:
 
 
 def _row(number: int, fold: list[Member]) -> models.Loader:
-    facts, walk = min(fold, key=lambda member: member.walk.position)
+    slowest = min(fold, key=lambda member: member.walk.position)
+    facts, walk = slowest.facts, slowest.walk
     return models.Loader(
         ranks=words.rank_set(member.facts.rank for member in fold),
         rank_count=len(fold),

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
+
+import msgspec
 
 from rankwatch.protocol import Op
 from rankwatch_server.diagnosis import words
@@ -63,6 +65,10 @@ _ASPECTS: dict[str, tuple[Callable[[Op], Hashable], str]] = {
         "batches, and mark no step on some ranks only.",
     ),
 }
+#: All that those aspects are read from.
+_compared = attrgetter(
+    "name", "shapes", "dtype", "root", "reduction", "markers", "channel", "on_device"
+)
 _CYCLE_CURES = {
     "transfer": "Order the calls so that every send meets its receive, with the same tag: let "
     "even ranks send first, or post both with `batch_isend_irecv`.",
@@ -73,8 +79,7 @@ _CYCLE_CURES = {
 }
 
 
-@dataclass
-class Side:
+class Side(msgspec.Struct, gc=False):
     ranks: list[int]
     #: The first of these ranks' own record.
     op: Op
@@ -87,35 +92,54 @@ class Side:
 
 
 def find(situation: Situation) -> Finding | None:
-    return (
-        _disagreement(situation)
-        or _rival_groups(situation)
-        or _cycle(situation)
-        or _unanswered(situation)
-    )
+    found = _disagreement(situation)
+    if found is not None or not situation.graph.waits:
+        return found
+    return _rival_groups(situation) or _cycle(situation) or _unanswered(situation)
 
 
 def _disagreement(situation: Situation) -> Finding | None:
     """The first operation that ranks issued under the same number in different forms."""
-    alike: dict[int, list[int]] = defaultdict(list)
-    for rank, facts in situation.ranks.items():
-        alike[facts.fingerprint].append(rank)
-    if len(alike) < 2:
-        return None
-    records: dict[tuple[str, int], dict[int, Side]] = defaultdict(dict)
-    for ranks in alike.values():
-        for op in situation.ranks[ranks[0]].operations():
-            if op.name not in ("send", "recv") and not (op.inferred and op.on_device):
-                records[op.channel, op.number][ranks[0]] = Side(ranks, op)
-            if op.index is not None:  # so that it meets the first call of a rank that was aborted
-                records[op.group, op.index].setdefault(ranks[0], Side(ranks, op))
-    # The recorder's channels come first: they show the earliest difference, ours only a first call.
-    for _, found in sorted(records.items(), key=lambda item: ("/" not in item[0][0], item[0][1])):
-        for aspect, (value, _) in _ASPECTS.items() if len(found) > 1 else ():
-            sides = _split(list(found.values()), value)
-            if len(sides) > 1:
-                return _judge_disagreement(situation, sides, aspect)
+    heard = hash(tuple([facts.fingerprint for facts in situation.ranks.values()]))
+    if heard != situation.before.agreed:
+        records = [item for item in _records(situation).items() if len(item[1]) > 1]
+        # The recorder's channels first: they show the earliest difference, ours only a first call.
+        for _, found in sorted(records, key=lambda item: ("/" not in item[0][0], item[0][1])):
+            for aspect, (value, _) in _ASPECTS.items() if _vary(found.values()) else ():
+                sides = _split(list(found.values()), value)
+                if len(sides) > 1:
+                    return _judge_disagreement(situation, sides, aspect)
+    situation.memory.agreed = heard
     return None
+
+
+def _records(situation: Situation) -> dict[tuple[str, int], dict[int, Side]]:
+    """Of the groups whose members remember different things. One rank speaks for all alike."""
+    alike: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for rank, facts in situation.ranks.items():
+        for group_and_print in facts.group_prints.items():
+            alike[group_and_print].append(rank)
+    versions = Counter(group for group, _ in alike)
+    speakers: dict[int, dict[str, list[int]]] = defaultdict(dict)
+    for (group, _), ranks in alike.items():
+        if versions[group] > 1:
+            speakers[ranks[0]][group] = ranks
+    records: dict[tuple[str, int], dict[int, Side]] = defaultdict(dict)
+    for rank, spoken_for in speakers.items():
+        for op in situation.ranks[rank].operations():
+            if op.group not in spoken_for:
+                continue
+            side = Side(spoken_for[op.group], op)
+            if op.name not in ("send", "recv") and not (op.inferred and op.on_device):
+                records[op.channel, op.number][rank] = side
+            if op.index is not None:  # so that it meets the first call of a rank that was aborted
+                records[op.group, op.index].setdefault(rank, side)
+    return records
+
+
+def _vary(records: Iterable[Side]) -> bool:
+    first, *others = [_compared(record.op) for record in records]
+    return others.count(first) < len(others)
 
 
 def _split(records: list[Side], value: Callable[[Op], Hashable]) -> list[Side]:
@@ -199,7 +223,7 @@ def _rival_groups(situation: Situation) -> Finding | None:
 
 def _cycle(situation: Situation) -> Finding | None:
     graph = situation.graph
-    ranks = graph.cycle() if graph.waits else []
+    ranks = graph.cycle()
     on_cycle = set(ranks)
     waits = [wait for wait in graph.waits if on_cycle.intersection(wait.waiters)]
     if not waits or not all(map(situation.is_blocked, waits)):

@@ -24,6 +24,8 @@ def find(situation: Situation) -> Finding | None:
         for wait in situation.graph.waits
         if not wait.missing and not wait.unobserved and wait.settled_s >= situation.stall_s(wait)
     ]
+    if not stuck:
+        return None
     # A device may not have come to the others, so they count only for want of any other lead.
     inert = list(filter(situation.graph.is_inert, stuck))
     stuck = inert if inert or situation.graph.roots else stuck

@@ -32,7 +32,7 @@ def find(situation: Situation) -> Finding | None:
         for rank, facts in situation.ranks.items()
         if (unsynced := facts.report.unsynced) is not None
     }
-    if not any(unsynced.age_s >= patience_s for unsynced in found.values()):
+    if not found or not any(unsynced.age_s >= patience_s for unsynced in found.values()):
         return None
     if not situation.previous("not_syncing") and situation.graph.waits:
         return None  # the averaging that would clear it may be what they are waiting in

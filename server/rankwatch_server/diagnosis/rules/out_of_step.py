@@ -8,7 +8,7 @@ from typing import Any
 
 from rankwatch.protocol import Pass, is_pair_lane
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.cohorts import Cohort, Member, issued_by
+from rankwatch_server.diagnosis.cohorts import Cohort, Member, find_cohorts, issued_by
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.situation import Situation
 
@@ -25,8 +25,8 @@ def find(situation: Situation) -> Finding | None:
     first = memory.divergence
     if first is not None and _is_healed(situation, first):
         first = None
-    if first is None or not first.details["confirmed"]:
-        found = (_divergence(cohort) for cohort in situation.cohorts)
+    if situation.doubted_cohorts and (first is None or not first.details["confirmed"]):
+        found = map(_divergence, situation.doubted_cohorts)
         first = min(filter(None, found), key=lambda each: each.details["batch"], default=first)
     memory.divergence = first
     return first if first is not None and first.details["confirmed"] else None
@@ -34,10 +34,10 @@ def find(situation: Situation) -> Finding | None:
 
 def _is_healed(situation: Situation, first: Finding) -> bool:
     """The two sides are in the same pass, and have issued equally much at the same batch."""
-    pair = first.details["rank"], first.details["peer"]
-    for cohort in situation.cohorts:
-        walks = [walk for facts, walk in cohort.members if facts.rank in pair]
-        if cohort.lane == first.details["lane"] and len(walks) == 2:
+    pair = [situation.ranks[first.details[side]] for side in ("rank", "peer")]
+    for cohort in find_cohorts(pair, [first.details["lane"]]):
+        walks = [member.walk for member in cohort.members]
+        if len(walks) == 2:
             common = min(walk.finished for walk in walks)
             same_pass = walks[0].start.get(cohort.lane, 0) == first.details["start"]
             if same_pass and common < first.details["batch"]:

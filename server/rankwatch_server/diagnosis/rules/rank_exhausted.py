@@ -85,7 +85,7 @@ def _ranks_that_aborted_a_peer(situation: Situation) -> dict[int, Shortfall]:
         for rank, op in wait.waiters.items() if wait.failed else ():
             facts, lane = situation.ranks[rank], lane_of(rank, op)
             for peer in lost[:MAX_WITNESSES]:
-                for long in _latest_passes(peer):
+                for long in peer.current_passes():
                     short = _counterpart(facts, peer, long, lane)
                     if short and _had_more(long, short) and _has_just_ended(facts, short, lane):
                         found[rank] = Shortfall(short, peer, long, lane, aborted=True)
@@ -112,7 +112,7 @@ def is_in_loop(facts: RankFacts, op: Op) -> bool:
     """Whether an operation belongs to a loop over a loader, rather than to what follows it."""
     lane = lane_of(facts.rank, op)
     count = facts.report.lanes.get(lane, 0)
-    for walk in _latest_passes(facts):
+    for walk in facts.current_passes():
         rhythm, start = walk.rhythms.get(lane), walk.start.get(lane, 0)
         if walk.state == "open" and count - _unfinished(facts, op) <= (
             rhythm.count if rhythm else start
@@ -121,11 +121,6 @@ def is_in_loop(facts: RankFacts, op: Op) -> bool:
         if rhythm is not None and (is_pair_lane(lane) or _recurs(facts, op, count - start)):
             return True
     return False
-
-
-def _latest_passes(facts: RankFacts) -> list[Pass]:
-    latest = next(reversed(facts.passes), None)
-    return [w for w in facts.passes.values() if w.state == "open" or w.number == latest]
 
 
 def _unfinished(facts: RankFacts, op: Op) -> int:
@@ -146,7 +141,7 @@ def _compare(
     facts: RankFacts, peer: RankFacts, lane: str, *, stuck: bool, lost: bool, elsewhere: bool
 ) -> Shortfall | None:
     """Judge by the last pass that the two began together."""
-    current = _latest_passes(peer)
+    current = peer.current_passes()
     loops = {loop_of(walk) for walk in current}
     for long in reversed(peer.passes.values()):
         if long.evened or loop_of(long) not in loops:
@@ -211,8 +206,8 @@ def _add_ranks_that_ended_alike(situation: Situation, found: dict[int, Shortfall
     """A later pipeline stage, or another group's member, ended short without holding anyone up."""
     cohorts_of: dict[tuple[int, int], list[Cohort]] = defaultdict(list)
     for cohort in situation.cohorts:
-        for facts, walk in cohort.members:
-            cohorts_of[facts.rank, walk.number].append(cohort)
+        for member in cohort.members:
+            cohorts_of[member.facts.rank, member.walk.number].append(cohort)
     queue, seen = list(found), set()
     for rank in queue:
         shortfall = found[rank]
@@ -220,7 +215,8 @@ def _add_ranks_that_ended_alike(situation: Situation, found: dict[int, Shortfall
             if id(cohort) in seen:
                 continue
             seen.add(id(cohort))
-            for facts, walk in cohort.members:
+            for member in cohort.members:
+                facts, walk = member.facts, member.walk
                 alike = is_complete(walk) and walk.position == shortfall.short.position
                 if alike and facts.rank not in found:
                     found[facts.rank] = shortfall._replace(short=walk)

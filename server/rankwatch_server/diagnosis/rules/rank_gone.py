@@ -23,7 +23,7 @@ _STOP_TOGETHER = (
 def find_exception(situation: Situation) -> Finding | None:
     raised = [
         (facts, error)
-        for facts in situation.ranks.values()
+        for facts in situation.raised
         if (error := facts.report.error) and error.cause == "own" and _is_fatal(situation, facts)
     ]
     if not raised or is_cancelled(situation):
@@ -97,9 +97,7 @@ def _clean_up(situation: Situation, facts: RankFacts) -> str:
 
 def is_cancelled(situation: Situation) -> bool:
     """Ctrl-C reaches every rank, although some may be too deep in C code to notice."""
-    errors = [
-        (f.error_at or 0.0, f.report.error) for f in situation.ranks.values() if f.report.error
-    ]
+    errors = [(f.error_at or 0.0, f.report.error) for f in situation.raised if f.report.error]
     interrupted = [at for at, error in errors if error.cause == "interrupt"]
     if len(interrupted) < min(2, len(situation.ranks)) or not interrupted:
         return False
@@ -109,7 +107,7 @@ def is_cancelled(situation: Situation) -> bool:
 
 
 def find_departure(situation: Situation) -> Finding | None:
-    if is_cancelled(situation):
+    if not (situation.departed or situation.graph.roots) or is_cancelled(situation):
         return None
     return _exited(situation) or _left_the_group(situation)
 
@@ -148,7 +146,7 @@ def _left_the_group(situation: Situation) -> Finding | None:
 
 
 def _exited(situation: Situation) -> Finding | None:
-    victims = [facts for facts in situation.ranks.values() if facts.lost_a_peer]
+    victims = [facts for facts in situation.raised if facts.lost_a_peer]
     noticed_at = min((facts.error_at or facts.at for facts in victims), default=float("inf"))
     # A rank that its peers timed out on was alive until then, whatever became of it afterwards.
     timed_out = any(
@@ -175,11 +173,11 @@ def _exited(situation: Situation) -> Finding | None:
     waits = [wait for wait in situation.graph.behind(numbers) if situation.is_blocked(wait)]
     if first.report.ending is None and not waits:
         waits = [w for w in situation.graph.waits if w.failed]
-    followed = [
-        facts
+    blamed = set(numbers)
+    followed = any(
+        facts.rank not in blamed and _left_at(facts) - _left_at(first) < LAUNCHER_S
         for facts in situation.who_is("lost")
-        if facts.rank not in numbers and _left_at(facts) - _left_at(first) < LAUNCHER_S
-    ]
+    )
     lone = len(culprits) == 1 or first.report.ending is not None
     if not waits and not victims and not (lone and followed):
         return None
@@ -280,11 +278,12 @@ def _last_operation(waits: list[Wait]) -> str | None:
 
 
 def _aftermath(situation: Situation, waits: list[Wait], culprits: list[int]) -> str:
+    if waiting := situation.they_wait(waits, culprits):
+        return waiting
+    blamed = set(culprits)
     ended = [
         f.rank
         for f in situation.departed
-        if f.rank not in culprits and situation.state(f.rank) != "finished"
+        if f.rank not in blamed and situation.state(f.rank) != "finished"
     ]
-    return situation.they_wait(waits, culprits) or (
-        f"{words.ranks(ended)} went down after {words.them(culprits)}" if ended else ""
-    )
+    return f"{words.ranks(ended)} went down after {words.them(culprits)}" if ended else ""

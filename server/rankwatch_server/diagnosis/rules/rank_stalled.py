@@ -185,7 +185,7 @@ def _everyone_idle(situation: Situation) -> Finding | None:
     live = situation.live
     if len(live) < situation.snapshot.world_size or situation.snapshot.recorded:
         return None
-    if situation.graph.devices.queues:
+    if situation.graph.devices.queues or "running" in situation.states.values():
         return None
     if any(situation.state(f.rank) != "idle" or situation.is_expected(f) for f in live):
         return None

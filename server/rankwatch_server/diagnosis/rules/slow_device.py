@@ -16,8 +16,11 @@ def find(situation: Situation) -> Finding | None:
         for facts in situation.live
         if facts.report.communication_share is not None
     }
+    if not shares:
+        return None
     groups = {key: g for rank in shares for key, g in situation.ranks[rank].groups.items()}
     before = situation.previous("straggler")
+    already = set(before.culprits if before else ())
     lost: dict[int, float] = {}
     waiting: set[int] = set()
     for group in groups.values():
@@ -26,7 +29,7 @@ def find(situation: Situation) -> Finding | None:
             continue
         usual = statistics.median_high(shares[rank] for rank in members)
         for rank in members:
-            ease = 0.5 if before and rank in before.culprits else 1.0
+            ease = 0.5 if rank in already else 1.0
             if usual - shares[rank] >= situation.thresholds.straggler_share * ease:
                 lost[rank] = max(lost.get(rank, 0.0), usual - shares[rank])
         waiting.update(members if any(rank in lost for rank in members) else ())

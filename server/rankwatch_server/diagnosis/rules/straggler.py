@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import statistics
 from collections import Counter
 
@@ -47,12 +48,9 @@ def find(situation: Situation) -> Finding | None:
 
 
 def _by_counts(situation: Situation) -> Finding | None:
-    window_s = max(situation.thresholds.straggler_window_s, WINDOW_STEPS * situation.step_s)
+    window_s = _window_s(situation)
     blocks = situation.lateness.window(window_s) if situation.lateness else []
-    if (
-        sum(block.slots for block in blocks) * SLOT_S < 0.7 * min(window_s, 600)
-        or not situation.live
-    ):
+    if _slots(blocks) * SLOT_S < 0.7 * min(window_s, 600) or not situation.live:
         return None
     before = situation.previous("straggler")
     # An alert that fires needs only half the evidence to stay, so that it does not flap.
@@ -70,9 +68,29 @@ def _by_counts(situation: Situation) -> Finding | None:
     return _finding(situation, steady, blocks, moving=False) if steady else None
 
 
+def _window_s(situation: Situation) -> float:
+    return max(situation.thresholds.straggler_window_s, WINDOW_STEPS * situation.step_s)
+
+
+def _slots(blocks: list[Block]) -> int:
+    return sum([block.slots for block in blocks])
+
+
+def _total(arrays: list[NDArray[np.int16]]) -> NDArray[np.int32]:
+    total: NDArray[np.int32] = np.add.reduce(np.array(arrays), dtype=np.int32)
+    return total
+
+
 def _shares(blocks: list[Block]) -> NDArray[np.float64]:
-    late: NDArray[np.float64] = np.sum([block.late for block in blocks], axis=0, dtype=np.float64)
-    return late / sum(block.slots for block in blocks)
+    return _total([block.late for block in blocks]) / _slots(blocks)
+
+
+def _quarters(blocks: list[Block], window_s: float) -> list[list[Block]]:
+    """A block of several seconds counts for each of them, so it may be in several quarters."""
+    seconds = [block for block in blocks for _ in range(max(1, round(block.slots * SLOT_S)))]
+    del seconds[: -max(len(blocks), math.ceil(window_s))]
+    bounds = [len(seconds) * part // 4 for part in range(5)]
+    return [seconds[start:stop] for start, stop in itertools.pairwise(bounds) if stop > start]
 
 
 def _dominate(blocks: list[Block], ranks: list[int]) -> bool:
@@ -82,36 +100,50 @@ def _dominate(blocks: list[Block], ranks: list[int]) -> bool:
 
 def _steady(situation: Situation, blocks: list[Block], already: list[int]) -> list[int]:
     shares = _shares(blocks)
+    if shares[shares.argmax()] < situation.thresholds.straggler_share * (0.5 if already else 1):
+        return []
     ease = np.ones(len(shares))
     ease[already] = 0.5
     needed = situation.thresholds.straggler_share * ease
-    episodes = np.sum([block.episodes for block in blocks], axis=0)
-    waited = np.sum([block.waiting for block in blocks], axis=0)
+    episodes = _total([block.episodes for block in blocks])
+    waited = _total([block.waiting for block in blocks])
     compared = shares[(waited > 0) | (shares > 0)]
     usual = float(np.quantile(compared, 0.25, method="lower")) if len(compared) else 0.0
-    bounds = [len(blocks) * part // 4 for part in range(5)]
-    quarters = [_shares(blocks[a:b]) for a, b in itertools.pairwise(bounds) if b > a]
+    quarters = [_shares(quarter) for quarter in _quarters(blocks, _window_s(situation))]
     lasting = np.sum([quarter - usual >= needed / 2 for quarter in quarters], axis=0) >= 3 * ease
     late = (shares - usual >= needed * 0.75) & (shares >= np.maximum(needed, 2.5 * usual * ease))
     late &= lasting & (episodes >= MIN_EPISODES * ease)
-    return [int(rank) for rank in np.flatnonzero(late)]
+    return _ranks(late)
 
 
 def _moving(situation: Situation, blocks: list[Block], ease: float) -> list[int]:
-    slots = sum(block.slots for block in blocks)
-    needed = situation.thresholds.straggler_share * ease
-    paused = np.sum([block.paused for block in blocks], axis=0)
+    slots, needed = _slots(blocks), situation.thresholds.straggler_share * ease
+    if sum([block.pauses for block in blocks]) >= MIN_PAUSES * ease:
+        paused = _total([block.paused for block in blocks])
+        if paused.sum() / slots >= needed:
+            return _several(paused > 0)
+    lone, enough = sum([block.lone for block in blocks]) / slots, LONE_SHARE * ease**0.5
+    if lone < enough and (lone < needed or _collecting(situation) < needed):
+        return []
+    if _total([block.episodes for block in blocks]).sum() < MIN_EPISODES * ease:
+        return []
     shares = _shares(blocks)
-    episodes = sum(int(block.episodes.sum()) for block in blocks)
-    ranks = np.empty(0, np.int64)
-    if paused.sum() / slots >= needed and sum(b.pauses for b in blocks) >= MIN_PAUSES * ease:
-        ranks = np.flatnonzero(paused)
-    elif episodes >= MIN_EPISODES * ease:
-        lone = sum(block.lone for block in blocks) / slots
-        collecting = sum(facts.rate("gc_s") or 0.0 for facts in situation.live[:MAX_PEERS])
-        if lone >= LONE_SHARE * ease**0.5 or min(lone, collecting) >= needed:
-            ranks = np.flatnonzero(shares >= shares.max() / 4)
-    return [int(rank) for rank in ranks] if len(ranks) > 1 else []
+    return _several(shares >= shares.max() / 4)
+
+
+def _collecting(situation: Situation) -> float:
+    """The ranks' shares of time in garbage collection, added up."""
+    return sum(_rate(situation, facts, "gc_s") for facts in situation.live[:MAX_PEERS])
+
+
+def _ranks(flags: NDArray[np.bool_]) -> list[int]:
+    ranks: list[int] = np.flatnonzero(flags).tolist()
+    return ranks
+
+
+def _several(flags: NDArray[np.bool_]) -> list[int]:
+    ranks = _ranks(flags)
+    return ranks if len(ranks) > 1 else []
 
 
 def _finding(
@@ -119,9 +151,8 @@ def _finding(
 ) -> Finding:
     recent = blocks[len(blocks) // 2 :]
     shares = _shares(recent)
-    worst = situation.ranks[max(culprits, key=lambda rank: shares[rank])]
-    slots = sum(block.slots for block in recent)
-    waited = np.sum([block.waiting for block in recent], axis=0) / slots
+    worst = situation.ranks[culprits[shares[culprits].argmax()]]
+    waited = _total([block.waiting for block in recent]) / _slots(recent)
     lost = min(
         0.99,
         max(
@@ -131,7 +162,7 @@ def _finding(
     )
     late = set(culprits)
     peers = [facts for facts in situation.live if facts.rank not in late][:MAX_PEERS]
-    cause = _cause(worst, [] if moving else peers, float(shares[worst.rank]))
+    cause = _cause(situation, worst, [] if moving else peers, float(shares[worst.rank]))
     location: Frame | None = None
     if moving:
         cause = "pauses" if cause == "compute" else cause
@@ -146,7 +177,7 @@ def _finding(
         step = (
             f", about {words.duration(lost * situation.step_s)} a step" if situation.step_s else ""
         )
-        own, usual = worst.rate("data_s") or 0.0, _median(peers, "data_s")
+        own, usual = _rate(situation, worst, "data_s"), _median(situation, peers, "data_s")
         loading = f"it spends {own:.0%} of its time in its loader, and its peers {usual:.0%}"
         why = words.sentences(
             f"rank {worst.rank} on {worst.host} keeps arriving last at its collectives{step}",
@@ -160,7 +191,7 @@ def _finding(
         kind="straggler",
         severity="warning",
         culprits=culprits,
-        waiting=[int(rank) for rank in np.flatnonzero(waited > 0) if rank not in late],
+        waiting=[rank for rank in _ranks(waited > 0) if rank not in late],
         summary=words.sentence(f"{summary}; the job loses {lost:.0%} of its time waiting"),
         why=words.sentence(why),
         next=_CURES[cause],
@@ -169,13 +200,21 @@ def _finding(
     )
 
 
-def _median(ranks: list[RankFacts], counter: str) -> float:
-    return statistics.median([facts.rate(counter) or 0.0 for facts in ranks] or [0.0])
+def _rate(situation: Situation, facts: RankFacts, counter: str) -> float:
+    """Where reports are rare, a rank's whole trail would reach back to long before the trouble."""
+    return facts.rate(counter, over_s=1.5 * _window_s(situation)) or 0.0
 
 
-def _cause(facts: RankFacts, peers: list[RankFacts], share: float) -> str:
+def _median(situation: Situation, ranks: list[RankFacts], counter: str) -> float:
+    return statistics.median([_rate(situation, facts, counter) for facts in ranks] or [0.0])
+
+
+def _cause(situation: Situation, facts: RankFacts, peers: list[RankFacts], share: float) -> str:
     """Rates cover a longer stretch than the straggling may, hence the low bar."""
-    extra = {c: (facts.rate(f"{c}_s") or 0.0) - _median(peers, f"{c}_s") for c in ("gc", "data")}
+    extra = {
+        cause: _rate(situation, facts, f"{cause}_s") - _median(situation, peers, f"{cause}_s")
+        for cause in ("gc", "data")
+    }
     cause = "gc" if extra["gc"] >= 0.8 * extra["data"] else "data"
     return cause if extra[cause] >= 0.3 * share else "compute"
 

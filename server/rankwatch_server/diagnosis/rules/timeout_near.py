@@ -10,10 +10,10 @@ from rankwatch_server.diagnosis.situation import Situation
 
 def find(situation: Situation) -> Finding | None:
     graph, thresholds = situation.graph, situation.thresholds
-    wait = max(graph.waits, key=lambda each: _used(situation, each), default=None)
-    if situation.snapshot.recorded:
+    if situation.snapshot.recorded or not graph.waits:
         return None
-    if wait is None or not wait.timeout_s or _used(situation, wait) < thresholds.timeout_warning:
+    wait = max(graph.waits, key=lambda each: _used(situation, each))
+    if not wait.timeout_s or _used(situation, wait) < thresholds.timeout_warning:
         return None
     culprits = [
         rank

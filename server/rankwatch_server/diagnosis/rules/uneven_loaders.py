@@ -37,17 +37,16 @@ def find(situation: Situation) -> Finding | None:
         situation.memory.survived.append(before.details["loop"])
         before = None
     survived = situation.memory.survived
-    ends = [
-        (cohort, found)
-        for cohort in situation.cohorts
-        if not any(walk.bounded for _, walk in cohort.members) and (found := _ends(cohort))
-    ]
     uneven = [
         (cohort, found)
-        for cohort, found in ends
-        if len(set(found)) > 1 and not any(loop_of(m.walk) in survived for m in cohort.members)
+        for cohort in situation.doubted_cohorts
+        if len(set(found := _ends(cohort) or [])) > 1
+        and not (survived and any(loop_of(member.walk) in survived for member in cohort.members))
     ]
-    return _forecast(situation, ends, uneven) if uneven else before
+    if not uneven:
+        return before
+    ends = [(cohort, found) for cohort in situation.cohorts if (found := _ends(cohort) or [])]
+    return _forecast(situation, ends, uneven)
 
 
 def _is_past(situation: Situation, forecast: Finding) -> bool:
@@ -67,7 +66,7 @@ def _is_past(situation: Situation, forecast: Finding) -> bool:
 def _ends(cohort: Cohort) -> list[int] | None:
     """The operations that each member will have issued by the end of its pass."""
     lane, walks = cohort.lane, [member.walk for member in cohort.members]
-    lengths = [walk.length for walk in walks if walk.length is not None]
+    lengths = [walk.length for walk in walks if walk.length is not None and not walk.bounded]
     if len(lengths) < len(walks) or not all(_has_habit(walk, lane) for walk in walks):
         return None
     common = min(walk.finished for walk in walks)
@@ -176,8 +175,9 @@ def _first_to_end(
 
 def _lengths(members: list[Member]) -> list[str]:
     alike: dict[tuple[int, str, int | None], list[int]] = defaultdict(list)
-    for facts, walk in members:
-        alike[walk.length or 0, walk.dataset, walk.size].append(facts.rank)
+    for member in members:
+        walk = member.walk
+        alike[walk.length or 0, walk.dataset, walk.size].append(member.facts.rank)
     return [
         f"{words.ranks(ranks, 'has', 'have')} {words.batches(length)} ({dataset}"
         + ("" if size is None else f" of {words.count(size)}")

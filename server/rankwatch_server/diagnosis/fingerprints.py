@@ -1,0 +1,50 @@
+"""Short stand-ins for what ranks must agree on, taken as each report arrives.
+
+Ranks with equal fingerprints need no comparing, and in a healthy job that is all of them. Unequal
+ones prove nothing: they only send the rules to the passes and operations themselves.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from operator import attrgetter
+
+import msgspec
+
+from rankwatch.protocol import Op, Pass
+
+_form = attrgetter("channel", "number", "name", "shapes", "dtype", "root", "reduction", "markers")
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def of_operations(operations: Iterable[Op]) -> tuple[int, dict[str, int]]:
+    """One for them all, and one for each group's collectives."""
+    transfers, collectives = [], defaultdict(list)
+    for op in operations:
+        if op.name in ("send", "recv") and op.index is None:
+            transfers.append(_form(op))
+        else:
+            collectives[op.group].append(_form(op))
+    groups = {group: hash(_encode(forms)) for group, forms in collectives.items()}
+    return hash((_encode(transfers), *groups.values())), groups
+
+
+def of_rhythms(passes: dict[int, Pass], numbers: list[int]) -> dict[str, int]:
+    """For each lane: how long these passes are, and where and how their present beat began.
+
+    That stays the same while a loop keeps its beat, so reports of different ages still match.
+    """
+    found: dict[str, int] = {}
+    for number in numbers:
+        walk = passes[number]
+        if walk.evened:
+            continue
+        start, length, finished = walk.start, walk.length, walk.finished
+        for lane, rhythm in walk.rhythms.items():
+            every, ops, times = rhythm.beats[-1] if rhythm.beats else (0, 0, 0)
+            batch, issued = rhythm.batch, rhythm.count - start.get(lane, 0)
+            ceased_at = finished - batch >= every and batch
+            began_at, before = batch - every * times, issued - ops * times
+            found[lane] = hash((found.get(lane), length, every, ops, began_at, before, ceased_at))
+    return found
