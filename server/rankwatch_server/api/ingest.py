@@ -100,10 +100,12 @@ async def _admit(
         earlier.run.disconnect(earlier, clocks.now())
     seat = seats[hello.rank] = monitor.registry.admit(hello, outbox.put, clocks.now())
     if seat is not None:
-        seat.base_url, seat.hang_up = _dashboard_url(monitor, socket), outbox.hang_up
+        seat.hang_up, run = outbox.hang_up, seat.run
+        if len(run.seats) == 1:
+            run.link = f"{_dashboard_url(monitor, socket)}?run={run.snapshot.id}"
 
 
 def _dashboard_url(monitor: Monitor, socket: WebSocket) -> str:
-    """For the links that go back to this rank alone, so its own word is good enough."""
+    """Without a public URL, the way by which the job reaches the server is the best guess."""
     url = monitor.settings.public_url or socket.headers.get(URL_HEADER)
     return f"{url}/" if url else "http" + str(socket.base_url).removeprefix("ws")

@@ -6,10 +6,12 @@ import errno
 import ipaddress
 import socket
 from collections.abc import Callable
+from typing import Any
 
 import uvicorn
 
 from rankwatch.address import Address
+from rankwatch_server import capacity
 from rankwatch_server.api import tokens
 from rankwatch_server.api.app import create_app
 from rankwatch_server.live.decoding import MAX_MESSAGE_BYTES
@@ -18,6 +20,14 @@ from rankwatch_server.settings import Settings
 from rankwatch_server.store.database import open_database
 
 BACKLOG = 8192
+WEBSOCKETS: dict[str, Any] = {
+    "ws": "websockets-sansio",
+    "ws_max_size": MAX_MESSAGE_BYTES,
+    "ws_per_message_deflate": False,
+    # A frozen rank answers no ping, and must stay stalled rather than turn into gone.
+    "ws_ping_interval": None,
+    "ws_ping_timeout": None,
+}
 _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -44,12 +54,7 @@ class Server(uvicorn.Server):
         self.monitor = Monitor(settings.model_copy(update={"token": self.token}), database)
         config = uvicorn.Config(
             create_app(self.monitor, exposed=exposed),
-            ws="websockets-sansio",
-            ws_max_size=MAX_MESSAGE_BYTES,
-            ws_per_message_deflate=False,
-            # A frozen rank answers no ping, and must stay stalled rather than turn into gone.
-            ws_ping_interval=None,
-            ws_ping_timeout=None,
+            **WEBSOCKETS,
             backlog=BACKLOG,
             log_config=None,
             log_level="warning",
@@ -66,6 +71,10 @@ class Server(uvicorn.Server):
 
     def serve_forever(self) -> None:
         self.run([self._listener])
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        capacity.prepare_process()
+        await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.monitor.closing = True

@@ -6,21 +6,22 @@ itself waiting in another group. Durations cannot show this: a collective makes 
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rankwatch.protocol import SLOT_S, Pulse, is_pair_lane
-from rankwatch_server.diagnosis.linking import link
-from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch.protocol import SLOT_S, Pulse
+from rankwatch_server.diagnosis.pulses import SECOND, Counts, Flags, Pulses, Reading, Stretch
+from rankwatch_server.diagnosis.snapshot import RankFacts
 
-Counts = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+__all__ = ["Block", "Counts", "Lateness", "Reading"]
 
-KEPT_BLOCKS = 600
-MAX_SLOTS = 100
+#: As far back as a hook keeps the readings that it could not send.
+BACKLOG_S = 10
+#: A report may take this long to arrive.
+TRANSIT_S = 0.3
 #: Being behind by less is within what the ranks' clocks and threads can be off by.
 MIN_LAG_S = 0.005
 #: A longer wait for one rank is a checkpoint or an evaluation, not straggling.
@@ -28,9 +29,9 @@ MAX_EPISODE_S = 1.5
 MAX_EPISODE_STEPS = 3
 
 
-@dataclass
+@dataclass(slots=True)
 class Block:
-    """About a second of a run. Arrays have one entry for each rank."""
+    """A second of a run, or a few on a busy server. Arrays have one entry for each rank."""
 
     slots: int
     #: Slots in episodes of lateness that ended in this block, and the number of those episodes.
@@ -45,29 +46,24 @@ class Block:
     advanced: bool
 
 
-@dataclass
-class Reading:
-    """Every rank's counters at one instant; -1 where a rank gave none."""
-
-    at: float
-    steps: Counts
-    batches: Counts
-    collectives: Counts
-
-
 class Lateness:
     def __init__(self, world_size: int) -> None:
-        self.blocks: deque[Block] = deque(maxlen=KEPT_BLOCKS)
+        self.blocks: deque[Block] = deque()
         #: Slots that each rank has kept others waiting for, long waits included.
         self.total: Counts = np.zeros(world_size, np.int64)
         self.latest: Reading | None = None
-        self._pulses: dict[int, deque[Pulse]] = defaultdict(lambda: deque(maxlen=8))
-        self._slot: int | None = None
+        self._pulses: Pulses | None = None
+        self._slots = 0
+        self._advancing: deque[Block] = deque(maxlen=10)
+        self._nobody = np.zeros(world_size, np.int16)
+        #: The episode that each rank is in: its length so far, and the count that it is about.
         self._length: Counts = np.zeros(world_size, np.int64)
         self._count: Counts = np.zeros(world_size, np.int64)
 
-    def add(self, rank: int, pulse: Pulse) -> None:
-        self._pulses[rank].append(pulse)
+    def add(self, facts: RankFacts, pulse: Pulse, *, aligned: bool = True) -> None:
+        if self._pulses is None:
+            self._pulses = Pulses(len(self.total), (int(facts.at) - BACKLOG_S) * SECOND)
+        self._pulses.add(facts, pulse, aligned=aligned)
 
     def window(self, seconds: float) -> list[Block]:
         """The latest blocks, which together cover that long if the run is old enough."""
@@ -80,111 +76,106 @@ class Lateness:
         return blocks[::-1]
 
     def waiting_share(self, rank: int) -> float:
-        """Of the last ten seconds in which anything advanced."""
-        blocks = [block for block in self.blocks if block.advanced][-10:]
-        slots = sum(block.slots for block in blocks)
-        return sum(int(block.waiting[rank]) for block in blocks) / slots if slots else 0.0
+        """Of the last ten blocks in which anything advanced."""
+        slots = sum(block.slots for block in self._advancing)
+        return sum(int(block.waiting[rank]) for block in self._advancing) / slots if slots else 0.0
 
-    def advance(self, snapshot: Snapshot, step_s: float, now: float) -> Reading | None:
-        """Compare the slots that every rank has had time to report."""
-        stop = int((now - snapshot.interval_s - 0.3) / SLOT_S)
-        start = max(stop - 10 if self._slot is None else self._slot, stop - MAX_SLOTS)
-        if stop <= start:
-            return None
-        self._slot = stop
-        table = _Table(len(self.total), start, stop)
-        for rank, pulses in self._pulses.items():
-            table.fill(snapshot.ranks[rank], pulses)
-        late, waiting, issued = table.compare(_pipelines(snapshot))
-        self.total += late.sum(axis=1)
-        self.blocks.append(self._close_episodes(late, waiting, issued, step_s))
-        self.latest = Reading((stop - 0.5) * SLOT_S, table.steps, table.batches, table.collectives)
-        return self.latest
+    def advance(
+        self, now: float, interval_s: float, step_s: float, keep_s: float
+    ) -> list[tuple[Reading, Counts]]:
+        """Compare the seconds that every rank has had time to report. Gives each with its total."""
+        stop = int(now - interval_s - TRANSIT_S) * SECOND
+        pulses = self._pulses = self._pulses or Pulses(len(self.total), stop)
+        if stop - pulses.start > 3 * BACKLOG_S * SECOND:  # the server was frozen
+            pulses = self._pulses = Pulses(len(self.total), stop)
+        if (
+            self.latest is None
+            and (first := min(stop, pulses.first_heard() or stop)) > pulses.start
+        ):
+            pulses.take(first)
+        if stop <= pulses.start:
+            return []
+        stretch = pulses.take(stop)
+        late, waiting, issued = _compare(stretch, len(self.total))
+        self._keep(self._close_episodes(late, waiting, issued, step_s), keep_s)
+        totals = self.total + late.reshape(-1, SECOND, len(self.total)).sum(axis=1).cumsum(axis=0)
+        self.latest, self.total = stretch.readings[-1], totals[-1]
+        return list(zip(stretch.readings, totals, strict=True))
+
+    def _keep(self, block: Block, keep_s: float) -> None:
+        self.blocks.append(block)
+        self._slots += block.slots
+        while (self._slots - self.blocks[0].slots) * SLOT_S > keep_s:
+            self._slots -= self.blocks.popleft().slots
+        if block.advanced:
+            self._advancing.append(block)
 
     def _close_episodes(self, late: Flags, waiting: Flags, issued: Counts, step_s: float) -> Block:
         """An episode is a rank's lateness for one collective."""
+        width, nobody = len(late), self._nobody
+        advanced = bool(((issued[-1] > issued[0]) & (issued[0] > 0)).any())
+        ranks = (late.any(axis=0) | (self._length > 0)).nonzero()[0]
+        if not len(ranks):
+            return Block(width, nobody, nobody, nobody, 0, 0, nobody, advanced)
         longest = max(MAX_EPISODE_S, MAX_EPISODE_STEPS * step_s) / SLOT_S
         pause = max(2, 1.5 * step_s / SLOT_S)
-        slots, episodes, paused = np.zeros((3, len(late)), np.int16)
-        pauses = lone = 0
-        for is_late, count in zip(late.T, issued.T, strict=True):
-            over = (self._length > 0) & (~is_late | (count != self._count))
-            lengths = np.where(over & (self._length <= longest), self._length, 0).astype(np.int16)
-            slots += lengths
-            episodes += lengths > 0
-            paused += np.where(lengths >= pause, lengths, 0).astype(np.int16)
-            pauses += bool((lengths >= pause).any())
-            self._length = np.where(over, 0, self._length) + is_late
-            self._count = count
-            lone += int(is_late.sum() == 1 and self._length.max() <= longest)
-        waited = waiting.sum(axis=1).astype(np.int16)
-        advanced = bool(
-            ((issued[:, -1] > issued[:, 0]) & (issued[:, 0] > 0)).any() or episodes.any()
+
+        # The first row is the last slot of the block before.
+        carried, slots = self._length[ranks], np.arange(width + 1)[:, None]
+        is_late = np.concatenate([[carried > 0], late[:, ranks]])
+        counts = np.concatenate([[self._count[ranks]], issued[:, ranks]])
+        goes_on = is_late[1:] & is_late[:-1] & (counts[1:] == counts[:-1])
+        began = np.concatenate([[1 - carried], np.where(goes_on, 1 - carried, slots[1:])])
+        length = (slots + 1 - np.maximum.accumulate(began)) * is_late
+        ended = length[:-1] * (~goes_on & (length[:-1] <= longest))
+        self._length[ranks], self._count[ranks] = length[-1], counts[-1]
+
+        figures, is_pause = np.zeros((3, len(nobody)), np.int16), ended >= pause
+        figures[:, ranks] = ended.sum(0), (ended > 0).sum(0), (ended * is_pause).sum(0)
+        lone = (is_late[1:].sum(axis=1) == 1) & (length[1:].max(axis=1) <= longest)
+        return Block(
+            slots=width,
+            late=figures[0],
+            episodes=figures[1],
+            paused=figures[2],
+            pauses=int(is_pause.any(axis=1).sum()),
+            lone=int(lone.sum()),
+            waiting=waiting.sum(axis=0, dtype=np.int16),
+            advanced=advanced or bool(ended.any()),
         )
-        return Block(late.shape[1], slots, episodes, paused, pauses, lone, waited, advanced)
 
 
-class _Table:
-    """The pulses of a stretch of slots, as a matrix for each set of ranks that can be compared."""
+def _compare(stretch: Stretch, world_size: int) -> tuple[Flags, Flags, Counts]:
+    """For each slot and rank: whether it is late, whether it waits, and how much it has issued."""
+    layout, counts = stretch.layout, stretch.counts
+    behind, waiting = np.zeros((2, len(counts), world_size), bool)
+    issued = np.zeros(behind.shape, np.int64)
+    if not len(layout.columns):
+        return behind, waiting, issued
 
-    def __init__(self, world_size: int, start: int, stop: int) -> None:
-        self._start, self._stop = start, stop
-        self.steps, self.batches, self.collectives = np.full((3, world_size), -1, np.int64)
-        self._delayed = np.zeros((world_size, stop - start), bool)
-        self._rows: dict[tuple[str, bool], dict[int, list[int]]] = defaultdict(dict)
+    def for_each_rank(combine: np.ufunc, values: NDArray[np.generic]) -> NDArray[np.generic]:
+        ordered = values.take(layout.by_rank, axis=1)
+        if len(layout.rank_starts) == len(layout.by_rank):
+            return ordered
+        return combine.reduceat(ordered, layout.rank_starts, axis=1)
 
-    def fill(self, facts: RankFacts, pulses: deque[Pulse]) -> None:
-        rank, start, width = facts.rank, self._start, self._stop - self._start
-        while pulses and pulses[0].slot + len(pulses[0].steps) <= start:
-            pulses.popleft()
-        role = facts.report.batches > 0
-        for pulse in pulses:
-            offset, length = pulse.slot - start, len(pulse.steps)
-            first, last = max(0, -offset), min(length, width - offset)
-            if first >= last or len(pulse.batches) != length:
-                continue
-            total = 0
-            for lane, counts in pulse.lanes.items():
-                if len(counts) != length or facts.is_background(lane):
-                    continue
-                total += counts[last - 1]
-                if not facts.report.activity.shadowing and not is_pair_lane(lane):
-                    rows = self._rows[lane, role]
-                    row = rows.get(rank) or rows.setdefault(rank, [-1] * width)
-                    row[offset + first : offset + last] = counts[first:last]
-            for index in pulse.delayed:
-                if first <= index < last:
-                    self._delayed[rank, offset + index] = True
-            if offset + last == width:
-                self.steps[rank] = pulse.steps[last - 1]
-                self.batches[rank] = pulse.batches[last - 1]
-                self.collectives[rank] = total
+    issued[:, layout.distinct_ranks] = for_each_rank(np.add, counts)
+    exact = counts
+    if stretch.delayed is not None:
+        exact = np.where(stretch.delayed.take(layout.ranks, axis=1), -1, counts)
+    leads = np.maximum.reduceat(exact, layout.starts, axis=1)
+    lead = leads.take(layout.groups, axis=1)
+    lags = (counts < lead) & (counts >= 0)
+    if not lags.any():
+        return behind, waiting, issued
 
-    def compare(self, pipelines: dict[int, int]) -> tuple[Flags, Flags, Counts]:
-        behind, waiting = np.zeros((2, *self._delayed.shape), bool)
-        issued = np.zeros(self._delayed.shape, np.int64)
-        for rows in self._rows.values():
-            stages = [pipelines[rank] for rank in rows if rank in pipelines]
-            if len(rows) < 2 or len(set(stages)) < len(stages):
-                continue  # stages of one pipeline do different work, and arrive in turn
-            ranks, counts = np.fromiter(rows, np.int64), np.array(list(rows.values()), np.int64)
-            exact = np.where(self._delayed[ranks], -1, counts)
-            lead = exact.max(axis=0)
-            known = lead[lead >= 0]
-            rate = (known[-1] - known[0]) / (len(known) * SLOT_S) if len(known) else 0.0
-            stuck = np.diff(counts, axis=1, prepend=-1) == 0
-            lags = (counts >= 0) & (counts < lead) & (stuck | (lead - counts >= rate * MIN_LAG_S))
-            behind[ranks] |= lags
-            waiting[ranks] |= (exact == lead) & lags.any(axis=0)
-            issued[ranks] += counts
-        return behind & ~waiting, waiting, issued
-
-
-def _pipelines(snapshot: Snapshot) -> dict[int, int]:
-    """Ranks that keep passing messages to each other, directly or not, get the same number."""
-    ends: dict[str, list[int]] = defaultdict(list)
-    for rank, facts in snapshot.ranks.items():
-        for lane, count in facts.report.lanes.items():
-            if is_pair_lane(lane) and count > max(facts.report.steps, 10) // 2:
-                ends[lane].append(rank)
-    return link(ends.values())
+    known, last = leads >= 0, leads.max(axis=0)
+    grown = last - np.where(known, leads, last).min(axis=0)
+    least = grown * (MIN_LAG_S / SLOT_S) / np.maximum(1, known.sum(axis=0))
+    far = lead - counts >= least[layout.groups]
+    far[1:] |= counts[1:] == counts[:-1]  # however near it is, it has not moved for a slot
+    lags &= far
+    held_up = np.logical_or.reduceat(lags, layout.starts, axis=1).take(layout.groups, axis=1)
+    behind[:, layout.distinct_ranks] = for_each_rank(np.logical_or, lags)
+    waiting[:, layout.distinct_ranks] = for_each_rank(np.logical_or, held_up & (exact == lead))
+    return behind & ~waiting, waiting, issued

@@ -2,7 +2,8 @@
 
 The hook can import only the standard library, so its classes cannot state limits in msgspec's
 terms. Here each is mirrored by a struct with the same fields, in which every number, text and
-list is bounded.
+list is bounded. Stacks and groups are mostly the same on thousands of ranks, so equal ones are
+decoded once and shared.
 """
 
 from __future__ import annotations
@@ -16,14 +17,17 @@ from typing import Annotated, Any
 
 import msgspec
 
-from rankwatch.protocol import MAX_ITEMS, MAX_TEXT, VERSION, Message
+from rankwatch.protocol import MAX_ITEMS, MAX_TEXT, VERSION, Group, Message, Report, Stack
 
 MAX_MESSAGE_BYTES = 1 << 20
+SHARED_PARTS, MAX_SHARED_BYTES = 1024, 1 << 15
 
 _BOUNDED: dict[Any, Any] = {
     int: Annotated[int, msgspec.Meta(ge=-(2**48), le=2**48)],
     float: Annotated[float, msgspec.Meta(ge=-1e15, le=1e15)],
     str: Annotated[str, msgspec.Meta(max_length=MAX_TEXT)],
+    Stack: msgspec.Raw,
+    Group: msgspec.Raw,
 }
 
 
@@ -34,6 +38,8 @@ class RefusedError(Exception):
 def decode(data: bytes | str) -> Message:
     try:
         message: Message = _DECODER.decode(data)
+        if (report := message.report) is not None and (report.stacks or report.groups):
+            _decode_parts(report)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         _check_version(_version_in(data))
         raise RefusedError(f"malformed message: {error}") from None
@@ -42,6 +48,24 @@ def decode(data: bytes | str) -> Message:
     elif message.report is None:
         raise RefusedError("malformed message: it holds neither a hello nor a report")
     return message
+
+
+def _decode_parts(report: Report) -> None:
+    for name in _PART_DECODERS:
+        parts = getattr(report, name) or []
+        for index, raw in enumerate(parts):
+            read = _shared_part if len(raw) <= MAX_SHARED_BYTES else _part
+            parts[index] = read(name, bytes(raw))
+
+
+def _part(name: str, data: bytes) -> object:
+    try:
+        return _PART_DECODERS[name].decode(data)
+    except msgspec.DecodeError as error:
+        raise msgspec.DecodeError(f"in its {name}: {error}") from None
+
+
+_shared_part = functools.lru_cache(SHARED_PARTS)(_part)
 
 
 def _version_in(data: bytes | str) -> object:
@@ -60,7 +84,7 @@ def _check_version(version: object) -> None:
 
 def _bounded(kind: Any) -> Any:
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if dataclasses.is_dataclass(kind):
+    if dataclasses.is_dataclass(kind) and kind not in _BOUNDED:
         return _mirror(kind)  # type: ignore[arg-type]
     if origin in (typing.Union, types.UnionType):
         return functools.reduce(operator.or_, map(_bounded, parts))
@@ -90,3 +114,7 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 
 
 _DECODER: msgspec.json.Decoder[Any] = msgspec.json.Decoder(_mirror(Message))
+_PART_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
+    "stacks": msgspec.json.Decoder(_mirror(Stack)),
+    "groups": msgspec.json.Decoder(_mirror(Group)),
+}

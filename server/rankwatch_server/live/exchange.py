@@ -18,6 +18,7 @@ from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.store import records, tables
 from rankwatch_server.store.records import MAX_LEVEL, Row, SavedRun
+from rankwatch_server.store.snapshots import written_form
 from rankwatch_server.views import alerts as alert_views
 from rankwatch_server.views import models, ranks, stacks
 
@@ -74,7 +75,8 @@ def write(run: bytes, alerts: list[AlertRecord], ticks: list[Row]) -> bytes:
         )
         for tick in kept
     ]
-    return gzip.compress(msgspec.json.encode(_Export(FORMAT, VERSION, saved, alerts, history)), 6)
+    export = vars(_Export(FORMAT, VERSION, saved, alerts, history)) | {"run": written_form(saved)}
+    return gzip.compress(msgspec.json.encode(export), 6)
 
 
 def read(

@@ -19,6 +19,8 @@ LATECOMER_S = 10.0
 class Registry:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        #: For a run that opens now.
+        self.interval_s = settings.interval_s
         self.runs: dict[str, LiveRun] = {}
         self._newest: dict[tuple[str, str], LiveRun] = {}
 
@@ -43,7 +45,8 @@ class Registry:
         if run is None or run.snapshot.job != hello.job or hello.rank >= run.snapshot.world_size:
             run = self._newest.get((hello.job, hello.launch))
         if run is not None and _holder(run, hello.rank) != hello.process:
-            starting = bool(run.seats) and not _has_begun(run)
+            begun = run.verdict.state == "running" or run.has_communicated
+            starting = bool(run.seats) and not begun
             claim = Claim(hello.rank, hello.world_size, hello.host, hello.pid)
             taken = hello.rank in run.seats
             if starting and (taken or hello.world_size != run.snapshot.world_size):
@@ -65,7 +68,7 @@ class Registry:
 
     def _open(self, hello: Hello, now: float) -> LiveRun:
         snapshot = Snapshot(uuid.uuid4().hex[:12], hello.job, hello.launch, hello.world_size, now)
-        snapshot.interval_s = self._settings.interval_s
+        snapshot.interval_s = self.interval_s
         return self.add(LiveRun(snapshot, self._settings, now))
 
 
@@ -81,12 +84,6 @@ def _check(hello: Hello) -> None:
 def _holder(run: LiveRun, rank: int) -> str | None:
     facts = run.seats[rank].facts if rank in run.seats else run.snapshot.ranks.get(rank)
     return facts.process if facts else None
-
-
-def _has_begun(run: LiveRun) -> bool:
-    return run.verdict.state == "running" or any(
-        any(facts.report.lanes.values()) for facts in run.snapshot.ranks.values()
-    )
 
 
 def _is_free(run: LiveRun, hello: Hello, now: float) -> bool:

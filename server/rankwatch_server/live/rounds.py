@@ -8,15 +8,17 @@ import socket
 import time
 import weakref
 from dataclasses import dataclass
+from random import uniform
 
 from rankwatch.address import Address
 from rankwatch.protocol import Reply
 from rankwatch_server.alerts.lifecycle import Change
 from rankwatch_server.alerts.notices import notice
 from rankwatch_server.live import clocks
+from rankwatch_server.live.pacing import Pace
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
-from rankwatch_server.live.saving import save
+from rankwatch_server.live.saving import save, save_summary
 from rankwatch_server.notifying.notifier import Notifier
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.writer import Writer
@@ -25,20 +27,25 @@ log = logging.getLogger("rankwatch")
 
 ROUND_S = 0.25
 JUDGE_EVERY_S = 0.5
-#: A large run is judged less often, so that judging takes no more than this share of the time.
-JUDGING_SHARE = 0.1
 MAX_JUDGE_GAP_S = 2.0
-TICK_EVERY_S = 1.0
+#: Runs are judged less often where that would take more than this share of the time: one that may
+#: be in trouble, or all of the calm ones together.
+TROUBLED_SHARE, CALM_SHARE = 0.15, 0.02
+SUMMARY_EVERY_S = 5.0
 SAVE_EVERY_S = 30.0
 KEEP_ENDED_S = 60.0
 #: A round this late means that the server was stopped or starved, and heard nothing meanwhile.
 DEAF_S = 1.0
+#: Reports and requests get their turn after this much judging.
+YIELD_AFTER_S = 0.003
 
 
 @dataclass
 class _Schedule:
-    judge_at: float = 0.0
-    tick_at: float = 0.0
+    judged_at: float = 0.0
+    #: The CPU time that judging it takes.
+    cost_s: float = 0.0
+    summary_at: float = 0.0
     save_at: float = 0.0
     saved_as: object = None
     failed: bool = False
@@ -51,37 +58,60 @@ class Rounds:
         self.settings, self.registry = settings, registry
         self.writer, self.notifier = writer, notifier
         self._schedules = weakref.WeakKeyDictionary[LiveRun, _Schedule]()
+        self._pace = Pace(settings.interval_s, settings.max_reports_per_s)
+        self._cpu_s = time.process_time()
+        self._calm_gap_s = JUDGE_EVERY_S
 
     async def next(self) -> None:
         due_at = clocks.now() + ROUND_S
         await asyncio.sleep(ROUND_S)
-        if clocks.now() - due_at > DEAF_S:
-            for run in self.registry.runs.values():
-                run.snapshot.deaf_until = clocks.now()
+        late_s = clocks.now() - due_at
+        self._choose_interval(late_s)
+        if late_s > DEAF_S:
+            self._excuse_silence()
             await asyncio.sleep(ROUND_S)  # read what has piled up, and only then judge
+        now = yielded_at = clocks.now()
+        calm_cost_s = 0.0
         for run in list(self.registry.runs.values()):
             if self.registry.runs.get(run.snapshot.id) is run:
-                self._attend(run)
-            await asyncio.sleep(0)
+                calm_cost_s += self._attend(run, now)
+            if (now := clocks.now()) - yielded_at > YIELD_AFTER_S:
+                await asyncio.sleep(0)
+                if clocks.now() - yielded_at > DEAF_S:
+                    self._excuse_silence()
+                now = yielded_at = clocks.now()
+        self._calm_gap_s = _gap_s(calm_cost_s, CALM_SHARE)
 
-    def _attend(self, run: LiveRun) -> None:
-        schedule, now = self._schedules.setdefault(run, _Schedule()), clocks.now()
-        if (seat := next(iter(run.seats.values()), None)) and seat.base_url:
-            run.link = f"{seat.base_url}?run={run.snapshot.id}"
-        if now < schedule.judge_at:
-            return
-        began = time.perf_counter()
-        try:
-            self._judge(run, schedule, now)
-        except Exception:
-            # A failed diagnosis resolves nothing, and must not stop that of the other runs.
-            if not schedule.failed:
-                log.exception("cannot judge run %s of %r", run.snapshot.id, run.snapshot.job)
-            schedule.failed = True
-        gap_s = min(MAX_JUDGE_GAP_S, (time.perf_counter() - began) / JUDGING_SHARE)
-        schedule.judge_at = now + max(JUDGE_EVERY_S, gap_s) - ROUND_S / 2
-        if not run.seats and self._is_over(run, schedule, now):
-            self.registry.remove(run)
+    def _excuse_silence(self) -> None:
+        for run in self.registry.runs.values():
+            run.snapshot.deaf_until = clocks.now()
+
+    def _choose_interval(self, late_s: float) -> None:
+        ranks = sum(len(run.seats) for run in self.registry.runs.values())
+        before_s, self._cpu_s = self._cpu_s, time.process_time()
+        interval_s = self._pace.update(ranks, self._cpu_s - before_s, late_s, clocks.now())
+        if interval_s != self.registry.interval_s:
+            log.warning("with %d ranks connected, each now reports every %g s", ranks, interval_s)
+            self.registry.interval_s = interval_s
+
+    def _attend(self, run: LiveRun, now: float) -> float:
+        """Gives what a calm run costs to judge, and else nothing."""
+        schedule = self._schedules.get(run) or self._schedules.setdefault(run, _Schedule())
+        run.pace(self.registry.interval_s, now)
+        calm = run.is_calm()
+        gap_s = self._calm_gap_s if calm else _gap_s(schedule.cost_s, TROUBLED_SHARE)
+        if now >= schedule.judged_at + gap_s - ROUND_S / 2:
+            schedule.judged_at = now
+            try:
+                self._judge(run, schedule, now)
+            except Exception:
+                # A failed diagnosis resolves nothing, and must not stop that of the other runs.
+                if not schedule.failed:
+                    log.exception("cannot judge run %s of %r", run.snapshot.id, run.snapshot.job)
+                schedule.failed = True
+            if not run.seats and self._is_over(run, schedule, now):
+                self.registry.remove(run)
+        return schedule.cost_s * calm
 
     def _is_over(self, run: LiveRun, schedule: _Schedule, now: float) -> bool:
         if schedule.failed or not run.snapshot.ranks:
@@ -92,21 +122,25 @@ class Rounds:
     def _judge(self, run: LiveRun, schedule: _Schedule, now: float) -> None:
         if not run.snapshot.ranks:
             return
-        was_live = run.ended_at is None
+        was_live, began_s = run.ended_at is None, time.thread_time()
         changes = run.judge(now)
-        if was_live and (now >= schedule.tick_at or run.ended_at is not None):
-            schedule.tick_at = max(schedule.tick_at + TICK_EVERY_S, now + TICK_EVERY_S / 2)
-            if tick := run.tick(now):
-                self.writer.put_tick(tick)
+        schedule.cost_s = time.thread_time() - began_s
+        for tick in run.tick(now) if was_live else ():
+            self.writer.put_tick(tick)
         standing = run.verdict.state, len(run.snapshot.ranks).bit_length(), run.ended_at
         if changes or standing != schedule.saved_as or (was_live and now >= schedule.save_at):
-            schedule.saved_as, schedule.save_at = standing, now + SAVE_EVERY_S
+            # Runs that began together must not all be saved in the same round for ever.
+            schedule.saved_as, schedule.save_at = standing, now + SAVE_EVERY_S * uniform(0.7, 1)
+            schedule.summary_at = now + SUMMARY_EVERY_S
             changed = [change.alert for change in changes]
             # A crash must not leave an alert without its notices, or notices without their alert.
             with self.writer.together():
                 save(self.writer, run, now, changed)
                 current = dict.fromkeys([*changed, *run.book.firing])
                 self.notifier.tell(run.snapshot, run.verdict.state, current, self.link(run))
+        elif was_live and now >= schedule.summary_at:
+            schedule.summary_at = now + SUMMARY_EVERY_S
+            save_summary(self.writer, run, now)
         if changes:
             self.writer.hurry()
         for change in changes:
@@ -136,3 +170,7 @@ class Rounds:
             seat = run.seats[min(listening)]
             if text := notice(change, self.link(run), now):
                 seat.send(Reply(seat.facts.rank, notice=text))
+
+
+def _gap_s(cost_s: float, share: float) -> float:
+    return min(max(JUDGE_EVERY_S, cost_s / share), MAX_JUDGE_GAP_S)

@@ -11,7 +11,7 @@ import numpy as np
 from rankwatch.protocol import Hello, Reply, Report, Want
 from rankwatch_server.alerts.lifecycle import AlertBook, AlertRecord, Change
 from rankwatch_server.diagnosis.findings import ENDED_STATES
-from rankwatch_server.diagnosis.lateness import Lateness, Reading
+from rankwatch_server.diagnosis.lateness import Counts, Lateness, Reading
 from rankwatch_server.diagnosis.situation import Memory
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 from rankwatch_server.diagnosis.thresholds import Thresholds
@@ -28,9 +28,13 @@ RECONNECT_S = 15.0
 MAX_WITNESSES = 32
 ASK_EVERY_S = 5.0
 CLOCK_TOLERANCE_S = 0.002
+#: A rank that went by an offset this far off has not read its counters when its peers did.
+MISALIGNED_S = 0.01
+#: Lateness is kept for this many windows of the straggler rule, or this many steps.
+KEPT_WINDOWS, KEPT_STEPS, MAX_KEPT_S = 3, 30, 600.0
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Seat:
     """A rank on an open connection."""
 
@@ -38,11 +42,10 @@ class Seat:
     facts: RankFacts
     clock: RankClock
     send: Callable[[Reply], None]
-    #: The dashboard's URL, as this rank reaches it.
-    base_url: str = ""
     #: Closes the connection, after which the rank connects again.
     hang_up: Callable[[], None] = lambda: None
     told_offset_s: float = 0.0
+    told_interval_s: float = 0.0
     asked_at: float = 0.0
 
 
@@ -59,6 +62,12 @@ class LiveRun:
         self.verdict = diagnose(self._as_it_stands(), now, memory, thresholds)
         #: Something has been heard since the run was last judged.
         self.has_news = False
+        #: Some of it may be trouble.
+        self.stirred = False
+        self.has_communicated = any(any(f.report.lanes.values()) for f in snapshot.ranks.values())
+        #: What ranks are told. The snapshot's follows once they have all had time to obey.
+        self._interval_s = snapshot.interval_s
+        self._obeyed_at = 0.0
         #: The run's page. It is remembered, since a dead job's alert fires after its ranks went.
         self.link = ""
         self._ticks = 0
@@ -110,9 +119,18 @@ class LiveRun:
                 now,
             )
         clock = RankClock(hello.clock_s, now)
-        seat = self.seats[hello.rank] = Seat(self, facts, clock, send, told_offset_s=clock.offset_s)
-        send(Reply(hello.rank, self.snapshot.id, self.snapshot.interval_s, clock.offset_s))
+        seat = self.seats[hello.rank] = Seat(self, facts, clock, send)
+        seat.told_offset_s, seat.told_interval_s = clock.offset_s, self._interval_s
+        send(Reply(hello.rank, self.snapshot.id, self._interval_s, clock.offset_s))
         return seat
+
+    def pace(self, interval_s: float, now: float) -> None:
+        """Each rank learns of a new interval in the answer to its next report."""
+        snapshot = self.snapshot
+        if interval_s != self._interval_s:
+            self._interval_s, self._obeyed_at = interval_s, now + 2 * snapshot.interval_s
+        if interval_s > snapshot.interval_s or now > self._obeyed_at:
+            snapshot.interval_s = interval_s
 
     def grow(self, world_size: int) -> None:
         """Ranks that disagree on the world's size can only do so while it is starting."""
@@ -126,18 +144,24 @@ class LiveRun:
         self.snapshot.ranks[facts.rank] = facts
         facts.absorb(report, clock.to_server_time(report.clock_s, now))
         facts.heard_at, facts.lost_at, facts.stale, self.has_news = now, None, False, True
+        if report.evidence_holds or report.error or report.ending:
+            self.stirred = True
+        if not self.has_communicated:
+            self.has_communicated = any(report.lanes.values())
+        off_by_s = abs(clock.offset_s - seat.told_offset_s)
         if report.pulse is not None:
-            self.lateness.add(facts.rank, report.pulse)
-        if abs(clock.offset_s - seat.told_offset_s) > CLOCK_TOLERANCE_S:
-            seat.told_offset_s = clock.offset_s
-            seat.send(Reply(facts.rank, clock_offset_s=clock.offset_s))
+            aligned = clock.settled and off_by_s < MISALIGNED_S
+            self.lateness.add(facts, report.pulse, aligned=aligned)
+        if off_by_s > CLOCK_TOLERANCE_S or seat.told_interval_s != self._interval_s:
+            seat.told_offset_s, seat.told_interval_s = clock.offset_s, self._interval_s
+            seat.send(Reply(facts.rank, None, self._interval_s, clock.offset_s))
 
     def disconnect(self, seat: Seat, now: float) -> None:
         facts = seat.facts
         if self.seats.get(facts.rank) is not seat:
             return
         del self.seats[facts.rank]
-        self.has_news = True
+        self.has_news = self.stirred = True
         if facts.report.ending is None:
             facts.lost_at = now
             if now - self._lost_at > 1.0:
@@ -176,9 +200,9 @@ class LiveRun:
             self.verdict = diagnose(
                 self._as_it_stands(), now, self.verdict.memory, self._thresholds, self.lateness
             )
-            self.has_news = False
+            self.has_news = self.stirred = False
             self._views.clear()
-            last = [facts.left_at or facts.at for facts in self.snapshot.ranks.values()]
+            last = (facts.left_at or facts.at for facts in self.snapshot.ranks.values())
             self.ended_at = max(last) if self.verdict.state in ENDED_STATES else None
         changes = self.book.update(self.verdict.findings, now, self.ended_at)
         for change in changes:
@@ -188,27 +212,36 @@ class LiveRun:
                 change.alert.evidence = shown.model_dump(mode="json")
         return changes
 
-    def tick(self, now: float) -> Tick | None:
-        """The next row of history. Once the run has ended, the ranks' last counts."""
+    def is_calm(self) -> bool:
+        """It advances, and nothing that has been heard since it was judged says otherwise."""
+        verdict = self.verdict
+        whole = len(self.seats) == len(self.snapshot.ranks) == len(verdict.situation.live)
+        advancing = verdict.state == "running" and not verdict.quiet
+        return whole and advancing and not self.stirred and not verdict.situation.graph.waits
+
+    def tick(self, now: float) -> list[Tick]:
+        """The next rows of history. Once the run has ended, the ranks' last counts."""
+        snapshot, step_s = self.snapshot, self.verdict.situation.step_s
         if self.ended_at is None:
-            reading = self.lateness.advance(self.snapshot, self.verdict.situation.step_s, now)
+            keep_s = max(KEPT_WINDOWS * self._thresholds.straggler_window_s, KEPT_STEPS * step_s)
+            rows = self.lateness.advance(now, snapshot.interval_s, step_s, min(keep_s, MAX_KEPT_S))
         else:
-            reading = Reading(self.ended_at, *np.full((3, self.snapshot.world_size), -1, np.int64))
-        if reading is None or reading.at < self.snapshot.started_at:
-            return None
-        for rank in np.flatnonzero(reading.steps < 0).tolist():
-            facts = self.snapshot.ranks.get(rank)
-            if facts is not None:
-                reading.steps[rank], reading.batches[rank] = (
-                    facts.report.steps,
-                    facts.report.batches,
-                )
+            unread = np.full((3, snapshot.world_size), -1, np.int64)
+            rows = [(Reading(self.ended_at, *unread), self.lateness.total)]
+        return [self._record(*row) for row in rows if row[0].at >= snapshot.started_at]
+
+    def _record(self, reading: Reading, late: Counts) -> Tick:
+        """A rank that gave no reading stands where it last reported."""
+        for rank in (reading.steps < 0).nonzero()[0].tolist():
+            if facts := self.snapshot.ranks.get(rank):
+                report = facts.report
+                reading.steps[rank], reading.batches[rank] = report.steps, report.batches
                 reading.collectives[rank] = facts.collectives
         self.trend.add(
             int(reading.batches.max() or reading.steps.max() or reading.collectives.max())
         )
         self._ticks += 1
-        return Tick(self.snapshot.id, self._ticks - 1, reading, self.lateness.total.copy())
+        return Tick(self.snapshot.id, self._ticks - 1, reading, late)
 
     def published(self, now: float) -> list[AlertRecord]:
         return [a for a in self.book.alerts if a.stored or now - a.fired_at >= UNSTORED_S]

@@ -30,6 +30,9 @@ class _Server(BaseSettings):
         0.0, ge=0, description="Days after its end at which a run is deleted; 0 keeps every run."
     )
     interval_s: float = Field(1.0, ge=0.2, le=10, description="Seconds between a rank's reports.")
+    max_reports_per_s: float = Field(
+        5000.0, ge=1, description="The interval is doubled until all ranks together send no more."
+    )
 
 
 class Settings(Thresholds, Notifying, Access, _Server):

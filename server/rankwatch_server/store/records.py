@@ -11,25 +11,14 @@ import numpy as np
 
 from rankwatch_server.alerts.lifecycle import AlertRecord
 from rankwatch_server.diagnosis.lateness import Counts, Reading
-from rankwatch_server.diagnosis.situation import Memory
-from rankwatch_server.diagnosis.snapshot import Snapshot
+from rankwatch_server.store import snapshots
+from rankwatch_server.store.snapshots import SavedRun as SavedRun
 from rankwatch_server.views import models
 
 T = TypeVar("T")
 Row = dict[str, Any]
 
 MAX_LEVEL = 20
-
-
-@dataclass
-class SavedRun:
-    snapshot: Snapshot
-    memory: Memory
-    judged_at: float
-    ended_at: float | None
-    ticks: int
-    trend: list[int]
-    late: list[int]
 
 
 @dataclass
@@ -59,7 +48,7 @@ def run_row(run: models.Run) -> Row:
 
 
 def snapshot_row(run: SavedRun) -> Row:
-    return {"run": run.snapshot.id, "data": compress(serialise(run))}
+    return {"run": run.snapshot.id, "data": snapshots.pack(run)}
 
 
 def tick_row(tick: Tick) -> Row:

@@ -1,0 +1,1 @@
+"""One server under the load generator, with a dashboard open."""

@@ -1,0 +1,34 @@
+"""The yardstick: a FastAPI endpoint that only decodes reports, on the server's own uvicorn set-up.
+
+python -m benchmarks.load.bare PORT
+"""
+
+import contextlib
+import sys
+
+import uvicorn
+from fastapi import FastAPI, WebSocket
+
+from rankwatch_server.api.serving import BACKLOG, WEBSOCKETS
+from rankwatch_server.capacity import prepare_process
+from rankwatch_server.live.decoding import decode
+
+
+@contextlib.asynccontextmanager
+async def lifespan(_):
+    prepare_process()
+    yield
+
+
+app = FastAPI(lifespan=lifespan)
+
+
+@app.websocket("/api/v1/ingest")
+async def ingest(socket: WebSocket):
+    await socket.accept()
+    while (event := await socket.receive())["type"] == "websocket.receive":
+        decode(event["bytes"])
+
+
+if __name__ == "__main__":
+    uvicorn.run(app, port=int(sys.argv[1]), backlog=BACKLOG, log_level="warning", **WEBSOCKETS)
