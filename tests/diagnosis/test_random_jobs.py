@@ -31,6 +31,7 @@ def jobs(draw):
         "delay_s": draw(st.sampled_from([0.0, 0.3, 1.5])),
         "peers_raise": draw(st.booleans()),
         "seed": draw(st.integers(0, 1000)),
+        "settings": {"interval_s": draw(st.sampled_from([1, 4]))},
     }
 
 
@@ -62,7 +63,7 @@ def timeline_of(job, fault=None, culprit=None, batch=None):
 def test_one_fault_is_blamed_on_its_rank_alone(job, name, batch, data):
     culprit = data.draw(st.integers(0, job["world_size"] - 1))
     kind, fault = FAULTS[name]
-    timeline = timeline_of(job, fault, culprit, batch).until(20)
+    timeline = timeline_of(job, fault, culprit, batch).until(25)
     assert [event[1:] for event in timeline.events if event[1] != "revised"] == [
         ("fired", kind, [culprit])
     ]

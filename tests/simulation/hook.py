@@ -23,7 +23,7 @@ _LIBRARY = Frame("/lib/site-packages/torch/distributed/distributed_c10d.py", 324
 class Hook:
     def __init__(self, rank, skew_s):
         self.rank, self._skew_s = rank, skew_s
-        self.due_at = 0.0
+        self.due_at, self.interval_s = 0.0, 1.0
         self._slot = int(rank.job.now / SLOT_S) + 1
         self._readings = []
         self._was_quiet = False
@@ -51,7 +51,9 @@ class Hook:
 
     def report(self, action):
         rank, now = self.rank, self.rank.job.now
-        self.due_at, self._was_quiet = now + 1.0, self._is_quiet()
+        self.due_at, self._was_quiet = now + self.interval_s, self._is_quiet()
+        if self.interval_s > 1 and not self._introduced:  # ranks spread over a long interval
+            self.due_at -= self._skew_s % self.interval_s
         stopped = self._was_quiet or rank.ending is not None
         activity = self._activity(action)
         report = Report(

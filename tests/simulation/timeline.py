@@ -12,17 +12,20 @@ from tests.simulation.job import SimulatedJob
 
 START = 1_800_000_000.0
 TICK_S = 0.025
-JUDGE_EVERY_TICKS = 20
 
 
 class Timeline:
-    def __init__(self, script, world_size=3, *, delay_s=0.0, unhooked=(), settings=None, **options):
+    def __init__(
+        self, script, world_size=3, *, delay_s=0.0, unhooked=(), settings=None, judge_s=0.5,
+        history_s=1.0, **options,
+    ):  # fmt: skip
         """Each message takes up to ``delay_s``, at random, but stays in its connection's order."""
         self.job = SimulatedJob(script, world_size, now=START, **options)
         self.registry = Registry(Settings(**(settings or {})))
         #: (seconds, event, kind, culprits), for every change of every alert.
         self.events = []
         self._ticks = 0
+        self._judge_ticks, self._history_ticks = round(judge_s / TICK_S), round(history_s / TICK_S)
         self._delay_s, self._random = delay_s, random.Random(options.get("seed", 0))
         self._hooks = {h.rank.number: h for h in self.job.hooks if h.rank.number not in unhooked}
         self._in_flight = {number: deque() for number in self._hooks}
@@ -56,7 +59,7 @@ class Timeline:
             self.job.advance(now)
             self._send(now)
             self._deliver(now)
-            if self._ticks % JUDGE_EVERY_TICKS == 0 and self.run.snapshot.ranks:
+            if self._ticks % self._judge_ticks == 0 and self.run.snapshot.ranks:
                 self._judge(now)
         return self
 
@@ -64,11 +67,13 @@ class Timeline:
         for change in self.run.judge(now):
             finding = change.alert.finding
             self.events.append((self.seconds, change.event, finding.kind, finding.culprits))
-        if self._ticks % (2 * JUDGE_EVERY_TICKS) == 0:
+        if self._ticks % self._history_ticks == 0:
             self.run.tick(now)
         self.run.detail(now)
 
     def _obey(self, reply):
+        if reply.interval_s and reply.rank in self._hooks:
+            self._hooks[reply.rank].interval_s = reply.interval_s
         if reply.want and reply.rank in self._hooks:
             self._hooks[reply.rank].due_at = 0.0
 

@@ -47,6 +47,8 @@ class AlertBook:
         return [alert for alert in self.alerts if alert.resolved_at is None]
 
     def update(self, findings: list[Finding], now: float, ended_at: float | None) -> list[Change]:
+        if not findings and not self.alerts:
+            return []
         if ended_at is not None and now - ended_at >= KEEP_AFTER_END_S:
             findings = []
         firing = {alert.finding.kind: alert for alert in self.firing}

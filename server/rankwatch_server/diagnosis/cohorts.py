@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import msgspec
 
 from rankwatch.protocol import Pass, is_pair_lane
-from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.snapshot import RankFacts, loop_of
 
 
 class Member(msgspec.Struct, gc=False):
@@ -78,16 +78,6 @@ def issued_by(walk: Pass, lane: str, batch: int) -> int | None:
         undone = undone if undone < times else times
         at, count = at - undone * every, count - undone * ops
     return count if at <= batch else None
-
-
-def loop_of(walk: Pass) -> str:
-    """The same for every pass that one loop in the source makes.
-
-    A trainer's loops share the line that starts it, and differ only in their names.
-    """
-    if walk.site is None:
-        return f"{walk.name}/{walk.dataset}"
-    return f"{walk.site.file}:{walk.site.line}" + (f"/{walk.name}" if walk.name else "")
 
 
 def _one_for_each_rank(bucket: list[Member]) -> Iterable[list[Member]]:

@@ -20,14 +20,18 @@ _encode = msgspec.msgpack.Encoder().encode
 
 def of_operations(operations: Iterable[Op]) -> tuple[int, dict[str, int]]:
     """One for them all, and one for each group's collectives."""
-    transfers, collectives = [], defaultdict(list)
+    own, collectives = [], defaultdict(list)
     for op in operations:
         if op.name in ("send", "recv") and op.index is None:
-            transfers.append(_form(op))
+            own.append(_form(op))
+        elif op.name == "all_to_all":  # its shapes rightly differ from rank to rank
+            channel, number, name, shapes, *rest = _form(op)
+            own.append(shapes)
+            collectives[op.group].append((channel, number, name, *rest))
         else:
             collectives[op.group].append(_form(op))
     groups = {group: hash(_encode(forms)) for group, forms in collectives.items()}
-    return hash((_encode(transfers), *groups.values())), groups
+    return hash((_encode(own), *groups.values())), groups
 
 
 def of_rhythms(passes: dict[int, Pass], numbers: list[int]) -> dict[str, int]:

@@ -8,19 +8,28 @@ On a device it is real only if nothing else explains it, as a pending operation 
 
 from __future__ import annotations
 
+import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from rankwatch.protocol import Frame, Group, Op, pair_lane
+from rankwatch_server.diagnosis.cycles import on_cycles
 from rankwatch_server.diagnosis.devices import Devices
 from rankwatch_server.diagnosis.presence import Presence
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 
 _IN_COMMUNICATION = ("communicating", "backward", "device")
+#: In a large job, a group's members are listed as missing from this many of its waits on average.
+#: Beyond that each is listed once, or ranks that all wait apart would cost ranks times ranks.
+MAX_ABSENCES = 4
+LARGE_JOB = 128
+
+_since = attrgetter("since")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Wait:
     """One operation that some ranks are blocked in."""
 
@@ -29,6 +38,7 @@ class Wait:
     group: Group | None
     #: Each waiting rank's own record of it. These differ when the ranks disagree.
     waiters: dict[int, Op] = field(default_factory=dict)
+    #: Shared among the waits of one group.
     members: list[int] = field(default_factory=list)
     missing: list[int] = field(default_factory=list)
     unobserved: list[int] = field(default_factory=list)
@@ -42,6 +52,8 @@ class Wait:
     behind: bool = False
     #: Its waiters and the missing have all said goodbye, so nothing more will be heard of it.
     final: bool = False
+    #: Its waiters issued operations of different names or shapes.
+    mixed: bool = False
 
     @property
     def timeout_s(self) -> float | None:
@@ -96,14 +108,16 @@ class Graph:
             for wait in self.holding.get(rank, ()):
                 if wait not in found:
                     found[wait] = None
-                    queue += [waiter for waiter in wait.waiters if waiter not in seen]
-                    seen.update(wait.waiters)
+                    for waiter in wait.waiters:
+                        if waiter not in seen:
+                            seen.add(waiter)
+                            queue.append(waiter)
         return list(found)
 
     def cycle(self) -> list[int]:
         """The ranks that are deadlocked."""
         explained = self.roots or any(self.is_inert(wait) for wait in self.waits)
-        return self._on_cycles(
+        return _on_cycles(
             wait
             for wait in self.waits
             if not wait.op.on_device or not (explained or wait.op.inferred)
@@ -116,20 +130,9 @@ class Graph:
             for rank, op in wait.waiters.items()
         )
 
-    def _on_cycles(self, waits: Iterable[Wait]) -> list[int]:
-        """What is left after peeling off both kinds of loose end."""
-        onward: dict[int | Wait, list[int | Wait]] = {rank: [] for rank in self.waits_of}
-        for wait in waits:
-            onward[wait] = [rank for rank in wait.missing if rank in self.waits_of]
-            for rank in () if _accepts_anyone(wait) else wait.waiters:
-                onward[rank].append(wait)
-        for _ in range(2):
-            onward = _peel_and_reverse(onward)
-        return sorted(node for node in onward if isinstance(node, int))
-
     def _find_roots(self) -> list[int]:
         missing = {rank for wait in self.waits for rank in wait.missing}
-        return sorted(r for r in missing if r not in self.waits_of and not self.devices.is_blind(r))
+        return sorted(r for r in missing.difference(self.waits_of) if not self.devices.is_blind(r))
 
     def _find_waits(self) -> None:
         self.waits, self.waits_of = [], {}
@@ -139,19 +142,36 @@ class Graph:
     def _gather(self, blocked: Iterable[tuple[RankFacts, Op]]) -> list[Wait]:
         waits: dict[tuple[str, int], Wait] = {}
         for facts, op in blocked:
-            wait = waits.get((op.channel, op.number))
+            key, entered_at = (op.channel, op.number), facts.evidence_at - op.age_s
+            wait = waits.get(key)
             if wait is None:
-                wait = waits[op.channel, op.number] = Wait(op, facts.groups.get(op.group))
-            entered_at = facts.evidence_at - op.age_s
+                wait = waits[key] = Wait(op, facts.groups.get(op.group))
+            elif op.name != wait.op.name or op.shapes != wait.op.shapes:
+                wait.mixed = True
             wait.waiters[facts.rank] = op
-            wait.since = min(wait.since, entered_at)
-            wait.last_arrival_at = max(wait.last_arrival_at, entered_at)
-            wait.confirmed_at = max(wait.confirmed_at, facts.at)
-            wait.failed = wait.failed or facts.lost_a_peer
+            if entered_at < wait.since:
+                wait.since = entered_at
+            if entered_at > wait.last_arrival_at:
+                wait.last_arrival_at = entered_at
+            if facts.at > wait.confirmed_at:
+                wait.confirmed_at = facts.at
+            if facts.report.error is not None and facts.lost_a_peer:
+                wait.failed = True
+        of_group: dict[tuple[str, bool], list[Wait]] = defaultdict(list)
         for wait in waits.values():
-            names = Counter(op.name for op in wait.waiters.values())
-            wait.op = max(wait.waiters.values(), key=lambda op: names[op.name])
-            self._find_missing(wait)
+            peer = wait.op.peer
+            if peer is None:
+                of_group[wait.op.group, wait.group is None].append(wait)
+            else:
+                wait.members = [next(iter(wait.waiters)), peer]
+                self._find_missing(wait, (peer,))
+            if wait.mixed:
+                names = Counter(op.name for op in wait.waiters.values())
+                wait.op = max(wait.waiters.values(), key=lambda op: names[op.name])
+        for together in of_group.values():
+            self._find_missing_in_group(together)
+        if "ended" not in self._presence.values():
+            return list(waits.values())
         return [wait for wait in waits.values() if self._outlasts_goodbyes(wait)]
 
     def _outlasts_goodbyes(self, wait: Wait) -> bool:
@@ -165,8 +185,9 @@ class Graph:
         return bool(wait.missing)
 
     def _add(self, waits: list[Wait]) -> None:
-        self.waits = sorted([*self.waits, *waits], key=lambda wait: wait.since)
-        for wait in sorted(waits, key=lambda wait: wait.since):
+        waits.sort(key=_since)
+        self.waits = sorted([*self.waits, *waits], key=_since) if self.waits else waits
+        for wait in waits:
             for rank in wait.waiters:
                 self.waits_of.setdefault(rank, []).append(wait)
 
@@ -190,14 +211,16 @@ class Graph:
             for op in queue
             if op.queued and rank not in self.devices.stopped
         )
-        self._add([w for w in later if not w.behind and set(w.missing).difference(self.waits_of)])
+        self._add(
+            [w for w in later if not w.behind and not all(r in self.waits_of for r in w.missing)]
+        )
 
     def _blocking_ops(self, facts: RankFacts) -> list[Op]:
         report, evidence = facts.report, facts.evidence
         if evidence is None or not evidence.pending or not report.evidence_holds:
             return []
         own = [op for op in evidence.pending if not op.background]
-        if facts.lost_a_peer:
+        if report.error is not None and facts.lost_a_peer:
             return [op for op in own if op.state == "failed"] or own or evidence.pending
         activity = report.activity
         if report.ending is not None and report.error is None:
@@ -220,42 +243,74 @@ class Graph:
         self._doubtful.add(facts.rank)
         return evidence.pending
 
-    def _find_missing(self, wait: Wait) -> None:
-        rank, op = next(iter(wait.waiters.items()))
-        wait.members = self._snapshot.members(wait.group) if op.peer is None else [rank, op.peer]
-        waiter, absent, behind = self._snapshot.ranks[rank], [], list[int]()
-        for member in wait.members:
-            if member in wait.waiters:
+    def _find_missing_in_group(self, waits: list[Wait]) -> None:
+        members = self._snapshot.members(waits[0].group)
+        absences = 0
+        for wait in waits:
+            wait.members = members
+            absences += len(members) - len(wait.waiters)
+        if absences > MAX_ABSENCES * len(members) and self._snapshot.world_size > LARGE_JOB:
+            self._find_missing_in_turn(sorted(waits, key=lambda wait: wait.op.number))
+        else:
+            for wait in waits:
+                self._find_missing(wait, members)
+
+    def _find_missing_in_turn(self, waits: list[Wait]) -> None:
+        """Each wait points at the one before it, which leads on to the ranks further behind."""
+        first, numbers = waits[0], [wait.op.number for wait in waits]
+        self._find_missing(first, first.members)
+        due: dict[int, list[int]] = defaultdict(list)
+        for member in set(first.members).difference(first.missing, first.unobserved):
+            due[bisect.bisect(numbers, _count(self._snapshot.ranks[member], first.op))].append(
+                member
+            )
+        for index in range(1, len(waits)):
+            wait, before = waits[index], waits[index - 1]
+            # Two of the first one's are enough to show that this one is held up, and by several.
+            self._find_missing(wait, sorted({*due[index], *before.waiters, *first.missing[:2]}))
+            wait.unobserved = first.unobserved
+
+    def _find_missing(self, wait: Wait, among: Iterable[int]) -> None:
+        ranks, waiters = self._snapshot.ranks, wait.waiters
+        rank = next(iter(waiters))
+        waiter, op, absent, behind = ranks[rank], waiters[rank], [], []
+        for member in among:
+            if member in waiters:
                 continue
             presence = self._presence.get(member, "unobserved")
             if presence == "unobserved":
                 wait.unobserved.append(member)
-            elif not _has_entered(self._snapshot.ranks[member], waiter, op):
+            elif not _has_entered(ranks[member], waiter, op):
                 wait.missing.append(member)
             elif presence in ("silent", "lost"):
                 absent.append(member)
             elif self.devices.has_yet_to_finish(member, op):
-                (wait.missing if member in self.devices.stopped else behind).append(member)
-            elif _is_unseen_in(self._snapshot.ranks[member], op):
+                if member in self.devices.stopped:
+                    wait.missing.append(member)
+                else:
+                    behind.append(member)
+            elif _is_unseen_in(ranks[member], op):
                 behind.append(member)
             else:
-                arrived_at = _entered_at(self._snapshot.ranks[member], op)
-                wait.last_arrival_at = max(wait.last_arrival_at, arrived_at)
+                wait.last_arrival_at = max(wait.last_arrival_at, _entered_at(ranks[member], op))
         # A rank that froze or died inside the operation holds it up once all others have come.
-        wait.behind = bool(behind) and not (wait.missing or absent)
-        wait.missing = wait.missing or absent or behind
+        if not wait.missing:
+            wait.missing, wait.behind = absent or behind, bool(behind) and not absent
 
     def _break_doubtful_cycles(self) -> None:
         """A rank stuck on a lock, with a heartbeat pending, is stalled and not deadlocked."""
         if not self._doubtful:
             return
-        cycle = self._on_cycles(self.waits)
+        cycle = _on_cycles(self.waits)
         if self._snapshot.recorded and self._doubtful.issuperset(cycle):
             return  # a dump does not show what a thread is doing
         for rank in self._doubtful.intersection(cycle):
             for wait in self.waits_of.pop(rank):
                 del wait.waiters[rank]
         self.waits = [wait for wait in self.waits if wait.waiters]
+        for wait in self.waits:
+            if wait.mixed:
+                wait.mixed = len({(op.name, str(op.shapes)) for op in wait.waiters.values()}) > 1
 
 
 def lane_of(rank: int, op: Op) -> str:
@@ -277,8 +332,15 @@ def waiters_of(waits: Iterable[Wait], but: Iterable[int] = ()) -> list[int]:
 
 def first_timeout(waits: Iterable[Wait]) -> float | None:
     """When the first rank that still waits will give up."""
-    times = [wait.timeout_at for wait in waits if not wait.failed]
-    return min((at for at in times if at is not None), default=None)
+    times = [
+        w.since + long_s for w in waits if not w.failed and (long_s := w.timeout_s) is not None
+    ]
+    return min(times, default=None)
+
+
+def _count(member: RankFacts, op: Op) -> int:
+    issued = member.evidence.issued if member.evidence and member.report.evidence_holds else {}
+    return issued.get(op.channel) or member.report.lanes.get(op.group, 0)
 
 
 def _has_entered(member: RankFacts, waiter: RankFacts, op: Op) -> bool:
@@ -309,7 +371,7 @@ def _is_unseen_in(member: RankFacts, op: Op) -> bool:
 def _entered_at(member: RankFacts, op: Op) -> float:
     """At the latest. A waiter's report from before then says nothing of whether it is stuck."""
     for each in member.evidence.recent if member.evidence else ():
-        if (each.channel, each.number) == (op.channel, op.number):
+        if each.number == op.number and each.channel == op.channel:
             return member.evidence_at - each.age_s
     return member.moved_at
 
@@ -319,18 +381,6 @@ def _accepts_anyone(wait: Wait) -> bool:
     return wait.op.name == "recv" and wait.op.peer is None and len(wait.missing) > 1
 
 
-def _peel_and_reverse(
-    onward: dict[int | Wait, list[int | Wait]],
-) -> dict[int | Wait, list[int | Wait]]:
-    backward: dict[int | Wait, list[int | Wait]] = {node: [] for node in onward}
-    for node, targets in onward.items():
-        for target in targets:
-            backward[target].append(node)
-    remaining = {node: len(targets) for node, targets in onward.items()}
-    peeled = [node for node, edges in remaining.items() if not edges]
-    for node in peeled:
-        for source in backward[node]:
-            remaining[source] -= 1
-            if not remaining[source]:
-                peeled.append(source)
-    return {node: sources for node, sources in backward.items() if remaining[node]}
+def _on_cycles(waits: Iterable[Wait]) -> list[int]:
+    binding = [wait for wait in waits if wait.missing and not _accepts_anyone(wait)]
+    return on_cycles([wait.waiters for wait in binding], [wait.missing for wait in binding])

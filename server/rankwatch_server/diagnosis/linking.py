@@ -7,15 +7,18 @@ from collections.abc import Iterable
 
 def link(sets: Iterable[list[int]]) -> dict[int, int]:
     """Number the ranks so that those which share a set, directly or not, have the same number."""
-    parent: dict[int, int] = {}
-
-    def find(rank: int) -> int:
-        while parent.setdefault(rank, rank) != rank:
-            parent[rank] = parent[parent[rank]]
-            rank = parent[rank]
-        return rank
-
+    number: dict[int, int] = {}
+    parties: dict[int, list[int]] = {}
     for ranks in sets:
-        for rank in ranks:
-            parent[find(rank)] = find(ranks[0])
-    return {rank: find(rank) for rank in list(parent)}
+        met = set(map(number.get, ranks))
+        if len(met) == 1 and None not in met:
+            continue
+        known = [each for each in met if each is not None]
+        joining = [rank for rank in ranks if rank not in number]
+        # Only the smaller parties are renumbered, so no rank is renumbered often.
+        largest = max(known, key=lambda each: len(parties[each])) if known else len(number)
+        for each in known:
+            joining += parties.pop(each) if each != largest else ()
+        parties.setdefault(largest, []).extend(joining)
+        number.update(dict.fromkeys(joining, largest))
+    return number

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import statistics
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.cohorts import Cohort, find_cohorts, lanes_in_doubt
@@ -56,7 +55,7 @@ class Situation:
         paces = [pace for facts in self.ranks.values() if (pace := facts.report.step_s)]
         self.step_s = statistics.median(paces) if paces else 0.0
         self.states = self._find_states()
-        doubted = lanes_in_doubt(self.ranks.values())
+        doubted = self._doubted_lanes = lanes_in_doubt(self.ranks.values())
         #: The only cohorts whose members may differ in length or in beat.
         self.doubted_cohorts = find_cohorts(self.ranks.values(), doubted) if doubted else []
         self._blocked_s = max(thresholds.blocked_s, 2 * self.step_s)
@@ -72,9 +71,11 @@ class Situation:
         ranks = self.ranks
         return [ranks[rank] for rank, kind in self.presence.items() if kind in kinds]
 
-    @cached_property
-    def cohorts(self) -> list[Cohort]:
-        return find_cohorts(self.ranks.values())
+    def level_cohorts(self) -> list[Cohort]:
+        """All but the doubted ones."""
+        lanes = {lane for facts in self.ranks.values() for lane in facts.rhythm_prints}
+        lanes -= self._doubted_lanes
+        return find_cohorts(self.ranks.values(), lanes) if lanes else []
 
     def state(self, rank: int) -> RankState:
         return self.states.get(rank, "unobserved")
@@ -116,7 +117,8 @@ class Situation:
             return ""
         if all(wait.failed for wait in waits):
             return f"{words.ranks(waiting)} failed waiting for {whom} in {self.inside(waits[0])}"
-        direct = waiters_of([w for w in waits if w.op.name == waits[0].op.name], but=culprits)
+        alike = [wait for wait in waits if wait.op.name == waits[0].op.name]
+        direct = waiting if len(alike) == len(waits) else waiters_of(alike, but=culprits)
         where = f" in {self.inside(waits[0]) if len(waits) == 1 else words.named(waits[0].op)}"
         who = words.ranks(waiting, "waits", "wait")
         if len(waiting) + len(culprits) == self.snapshot.world_size > MANY_RANKS:

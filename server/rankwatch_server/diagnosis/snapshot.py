@@ -61,7 +61,9 @@ class RankFacts:
     heard_at: float = 0.0
     #: The numbers of its open passes and of its latest one, oldest first.
     current: list[int] = field(default_factory=list)
-    #: Fingerprints of those passes on each lane, and of the remembered collectives of each group.
+    #: The number of each loop's latest pass, oldest first.
+    loops: dict[str, int] = field(default_factory=dict)
+    #: Fingerprints of the current passes on each lane, and of each group's remembered collectives.
     rhythm_prints: dict[str, int] = field(default_factory=dict)
     group_prints: dict[str, int] = field(default_factory=dict)
 
@@ -94,12 +96,16 @@ class RankFacts:
     def _absorb_passes(self, changed: list[Pass]) -> None:
         passes, goes_on = self.passes, True
         for each in changed:
+            if each.number not in passes:
+                self.loops.pop(loop := loop_of(each), None)
+                self.loops[loop] = each.number
             passes[each.number] = each
             goes_on = goes_on and each.state == "open" and each.number in self.current
         if not goes_on:
             # The first ones show where ranks parted ways.
             for number in list(passes)[KEPT_FIRST_PASSES : KEPT_FIRST_PASSES - KEPT_PASSES]:
                 del passes[number]
+            self.loops = {loop: n for loop, n in self.loops.items() if n in passes}
             latest = next(reversed(passes))
             self.current = [n for n, each in passes.items() if each.state == "open" or n == latest]
         self.rhythm_prints = fingerprints.of_rhythms(passes, self.current)
@@ -117,6 +123,10 @@ class RankFacts:
         if self.evidence is None:
             return self.firsts
         return [*self.firsts, *self.evidence.recent, *self.evidence.pending]
+
+    def latest_operations(self) -> list[Op]:
+        evidence = self.evidence
+        return self.firsts[-1:] if evidence is None else evidence.pending or evidence.recent[-1:]
 
     @property
     def moved_at(self) -> float:
@@ -201,6 +211,16 @@ class Snapshot:
             if len(found) >= self.world_size:
                 break
         return found
+
+
+def loop_of(walk: Pass) -> str:
+    """The same for every pass that one loop in the source makes.
+
+    A trainer's loops share the line that starts it, and differ only in their names.
+    """
+    if walk.site is None:
+        return f"{walk.name}/{walk.dataset}"
+    return f"{walk.site.file}:{walk.site.line}" + (f"/{walk.name}" if walk.name else "")
 
 
 def is_complete(each: Pass) -> bool:

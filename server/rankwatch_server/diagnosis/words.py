@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import PurePath
+from typing import TypeVar
 
 from rankwatch.protocol import Frame, Group, Op
 
 MAX_RANGES = 6
+
+T = TypeVar("T")
 
 
 def rank_set(ranks: Iterable[int]) -> str:
@@ -67,9 +71,10 @@ def sentences(*texts: str | None) -> str:
     return " ".join(sentence(text) for text in texts if text)
 
 
-def listing(parts: Sequence[str], limit: int = 4) -> str:
-    more = f"; and {len(parts) - limit} more" if len(parts) > limit else ""
-    return "; ".join(parts[:limit]) + more
+def listing(items: Collection[T], limit: int = 4, *, say: Callable[[T], str] = str) -> str:
+    """There may be one for each rank, so only those that are shown are put into words."""
+    more = f"; and {len(items) - limit} more" if len(items) > limit else ""
+    return "; ".join(map(say, itertools.islice(items, limit))) + more
 
 
 def count(number: int, one: str = "", many: str = "") -> str:
@@ -93,7 +98,12 @@ def duration(seconds: float) -> str:
 
 
 def place(frame: Frame) -> str:
-    return f"{PurePath(frame.file).name}:{frame.line}"
+    return f"{_base_name(frame.file)}:{frame.line}"
+
+
+@functools.lru_cache(maxsize=256)
+def _base_name(file: str) -> str:
+    return PurePath(file).name
 
 
 def at(frame: Frame | None) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 
 from rankwatch.protocol import Pass
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.cohorts import Member, loop_of
+from rankwatch_server.diagnosis.cohorts import Member
 from rankwatch_server.diagnosis.snapshot import RankFacts
 from rankwatch_server.views import basics, models
 
@@ -18,7 +18,9 @@ MAX_ROWS_OF_A_LOOP = 12
 def loaders(ranks: Iterable[RankFacts]) -> list[models.Loader]:
     loops: dict[str, dict[Hashable, list[Member]]] = defaultdict(lambda: defaultdict(list))
     for facts in ranks:
-        for loop, walk in _latest_of_each_loop(facts).items():
+        latest = facts.loops.items()
+        for loop, number in latest if len(latest) <= MAX_LOOPS else list(latest)[-MAX_LOOPS:]:
+            walk = facts.passes[number]
             ended_at = None if walk.state == "open" else walk.position
             key = walk.dataset, walk.size, walk.length, walk.epoch, walk.state, ended_at
             loops[loop][key].append(Member(facts, walk))
@@ -41,20 +43,11 @@ def ends_at(facts: RankFacts, walk: Pass) -> float | None:
     return facts.moved_at + max(0, walk.length - walk.position) / rate
 
 
-def _latest_of_each_loop(facts: RankFacts) -> dict[str, Pass]:
-    latest: dict[str, Pass] = {}
-    for walk in reversed(facts.passes.values()):
-        if len(latest) == MAX_LOOPS:
-            break
-        latest.setdefault(loop_of(walk), walk)
-    return latest
-
-
 def _row(number: int, fold: list[Member]) -> models.Loader:
     slowest = min(fold, key=lambda member: member.walk.position)
     facts, walk = slowest.facts, slowest.walk
     return models.Loader(
-        ranks=words.rank_set(member.facts.rank for member in fold),
+        ranks=words.rank_set([member.facts.rank for member in fold]),
         rank_count=len(fold),
         loader=number,
         name=walk.name,

@@ -18,11 +18,13 @@ MAX_HISTORIES = 8
 
 def picture(situation: Situation) -> models.Picture:
     states: dict[RankState, list[int]] = defaultdict(list)
+    known = situation.states
     for rank in range(situation.snapshot.world_size):
-        states[situation.state(rank)].append(rank)
+        states[known.get(rank, "unobserved")].append(rank)
     graph = situation.graph
     # Where there are too many to show, those nearest to the cause come first.
-    shown = list(dict.fromkeys([*graph.behind(graph.roots), *graph.waits]))[:MAX_WAITS]
+    nearest = [*graph.behind(graph.roots)[:MAX_WAITS], *graph.waits[: 2 * MAX_WAITS]]
+    shown = list(dict.fromkeys(nearest))[:MAX_WAITS]
     return models.Picture(
         at=basics.moment(situation.now),
         states={state: words.rank_set(ranks) for state, ranks in states.items()},
@@ -44,9 +46,6 @@ def evidence(situation: Situation, finding: Finding) -> models.AlertEvidence:
 
 def _wait(situation: Situation, wait: Wait) -> list[models.Wait]:
     """Ranks that issued different operations under one number each miss the others."""
-    sides: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for rank, op in wait.waiters.items():
-        sides[op.name, str(op.shapes) if op.name != "all_to_all" else ""].append(rank)
     return [
         models.Wait(
             operation=basics.operation(
@@ -62,8 +61,17 @@ def _wait(situation: Situation, wait: Wait) -> list[models.Wait]:
             since=basics.moment(wait.since),
             timeout_at=None if wait.failed else basics.maybe_moment(wait.timeout_at),
         )
-        for ranks in list(sides.values())[:4]
+        for ranks in _sides(wait)[:4]
     ]
+
+
+def _sides(wait: Wait) -> list[list[int]]:
+    if not wait.mixed:
+        return [list(wait.waiters)]
+    sides: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for rank, op in wait.waiters.items():
+        sides[op.name, str(op.shapes) if op.name != "all_to_all" else ""].append(rank)
+    return list(sides.values())
 
 
 def _recent(situation: Situation, culprits: list[int]) -> list[models.RecentOperations]:

@@ -39,7 +39,7 @@ def summary(
         batches=leader.report.batches if leader else 0,
         steps_per_s=_rounded(advancing.rate("steps") if advancing else None),
         batches_per_s=_rounded(advancing.rate("batches") if advancing else None),
-        progressed_at=basics.maybe_moment(max((f.moved_at for f in ranks), default=None)),
+        progressed_at=basics.maybe_moment(max([f.moved_at for f in ranks], default=None)),
         epoch_ends_at=basics.maybe_moment(ends_at(advancing, walk) if advancing and walk else None),
         alert=alert_views.brief(snapshot, headline) if headline else None,
         trend=trend,

@@ -29,10 +29,12 @@ def stacks(snapshot: Snapshot, culprits: Collection[int]) -> models.Stacks:
     for ranks, stack in training:
         own = [frame for frame in stack.frames if frame.own] or stack.frames
         places[words.place(own[-1]) if own else "no Python line"] += ranks
-    by_size = sorted(places.items(), key=lambda item: -len(item[1]))
+    by_size = sorted(places, key=lambda place: -len(places[place]))
     return models.Stacks(
         stacks=[_merged(*fold) for fold in folds[:MAX_STACKS]],
-        summary=words.listing([f"{words.rank_set(ranks)} at {place}" for place, ranks in by_size]),
+        summary=words.listing(
+            by_size, say=lambda place: f"{words.rank_set(places[place])} at {place}"
+        ),
         missing=words.rank_set(set(range(snapshot.world_size)) - seen),
         omitted=max(0, len(folds) - MAX_STACKS),
     )
@@ -44,10 +46,15 @@ def stacks_of(facts: RankFacts) -> list[models.MergedStack]:
 
 def _fold(found: Iterable[tuple[RankFacts, Stack]]) -> list[tuple[list[int], float, Stack]]:
     folds: dict[Hashable, tuple[list[int], float, Stack]] = {}
+    # Ranks mostly share one object for equal stacks, whose frames then need reading only once.
+    ranks_of: dict[int, list[int]] = {}
     for facts, stack in found:
-        if stack.frames:
-            key = stack.role, tuple((frame.file, frame.line) for frame in stack.frames)
-            folds.setdefault(key, ([], facts.stacks_at, stack))[0].append(facts.rank)
+        if id(stack) not in ranks_of:
+            if not stack.frames:
+                continue
+            key = stack.role, tuple([(frame.file, frame.line) for frame in stack.frames])
+            ranks_of[id(stack)] = folds.setdefault(key, ([], facts.stacks_at, stack))[0]
+        ranks_of[id(stack)].append(facts.rank)
     return list(folds.values())
 
 

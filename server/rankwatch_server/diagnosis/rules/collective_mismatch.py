@@ -19,6 +19,8 @@ from rankwatch_server.diagnosis.situation import Situation
 
 #: Members that have not come yet may break a tie, so the verdict waits for them this long.
 LATECOMERS_S = 3.0
+#: Where a group's members remember more different histories, the rest are compared by their ends.
+MAX_HISTORIES = 256
 
 _EQUAL_SIZES = ("all_reduce", "broadcast", "reduce", "gather", "scatter")
 
@@ -121,12 +123,18 @@ def _records(situation: Situation) -> dict[tuple[str, int], dict[int, Side]]:
             alike[group_and_print].append(rank)
     versions = Counter(group for group, _ in alike)
     speakers: dict[int, dict[str, list[int]]] = defaultdict(dict)
+    in_full: set[int] = set()
+    room = dict.fromkeys(versions, MAX_HISTORIES)
     for (group, _), ranks in alike.items():
         if versions[group] > 1:
             speakers[ranks[0]][group] = ranks
+            room[group] -= 1
+            if room[group] >= 0:
+                in_full.add(ranks[0])
     records: dict[tuple[str, int], dict[int, Side]] = defaultdict(dict)
     for rank, spoken_for in speakers.items():
-        for op in situation.ranks[rank].operations():
+        facts = situation.ranks[rank]
+        for op in facts.operations() if rank in in_full else facts.latest_operations():
             if op.group not in spoken_for:
                 continue
             side = Side(spoken_for[op.group], op)
@@ -158,7 +166,7 @@ def _judge_disagreement(situation: Situation, sides: list[Side], aspect: str) ->
         rank for rank in members if rank not in known and situation.presence.get(rank) == "live"
     ]
     noticed_at = max(situation.ranks[side.ranks[0]].evidence_at for side in sides)
-    waits = [wait for wait in situation.graph.waits if known.intersection(wait.waiters)]
+    waits = [wait for wait in situation.graph.waits if not known.isdisjoint(wait.waiters)]
     noticed_at = min((wait.last_arrival_at for wait in waits), default=noticed_at)
     # Until the ranks have come to rest, it may yet turn out that one of them ran out of data.
     moving = any(situation.state(rank) == "running" for rank in known) and not waits
@@ -203,7 +211,7 @@ def _rival_groups(situation: Situation) -> Finding | None:
     """A member will never come, since it gave the call that made the group other ranks."""
     for wait in situation.graph.waits:
         wanted = wait.group
-        if wanted is None or not situation.is_blocked(wait):
+        if wanted is None:
             continue
         sides: dict[str, Side] = {}
         for rank in wait.missing:
@@ -213,7 +221,7 @@ def _rival_groups(situation: Situation) -> Finding | None:
                 if rival and not group.destroyed:
                     made = Op(group.id, "", 1, "new_group")
                     sides.setdefault(group.id, Side([], made)).ranks.append(rank)
-        if sides:
+        if sides and situation.is_blocked(wait):
             made = wait.op if wait.op.name == "new_group" else Op(wanted.id, "", 1, "new_group")
             waiting = Side(sorted(wait.waiters), made)
             heading, cure = "ranks create groups differently", _CYCLE_CURES["creation"]
@@ -224,13 +232,14 @@ def _rival_groups(situation: Situation) -> Finding | None:
 def _cycle(situation: Situation) -> Finding | None:
     graph = situation.graph
     ranks = graph.cycle()
-    on_cycle = set(ranks)
-    waits = [wait for wait in graph.waits if on_cycle.intersection(wait.waiters)]
-    if not waits or not all(map(situation.is_blocked, waits)):
+    if not ranks:
         return None
-    to_come = any(
-        situation.state(r) in ("running", "busy", "idle") for w in waits for r in w.missing
-    )
+    on_cycle = set(ranks)
+    waits = [wait for wait in graph.waits if not on_cycle.isdisjoint(wait.waiters)]
+    if not all(map(situation.is_blocked, waits)):
+        return None
+    states = {situation.states[rank] for wait in waits for rank in wait.missing}
+    to_come = not states.isdisjoint(("running", "busy", "idle"))
     if to_come and min(wait.settled_s for wait in waits) < LATECOMERS_S:
         return None
     sides = [Side(sorted(wait.waiters), next(iter(wait.waiters.values()))) for wait in waits]
@@ -252,14 +261,19 @@ def _merge_across_groups(sides: list[Side]) -> list[Side]:
     for index, side in enumerate(sides):
         op = side.op
         own = op.site is None or op.name in ("send", "recv", "new_group")
-        key = index if own else (op.name, op.site and (op.site.file, op.site.line))
-        merged.setdefault(key, Side([], op)).ranks.extend(side.ranks)
+        if own:
+            merged[index] = side
+        else:
+            key = op.name, op.site and (op.site.file, op.site.line)
+            merged.setdefault(key, Side([], op)).ranks.extend(side.ranks)
     return list(merged.values()) if len(merged) > 1 else sides
 
 
 def _unanswered(situation: Situation) -> Finding | None:
     """Most ranks ran to their end, and the rest issued one collective more."""
     for wait in situation.graph.waits:
+        if len(wait.missing) <= len(wait.waiters):
+            continue
         done = [
             rank
             for rank in wait.missing
@@ -267,7 +281,7 @@ def _unanswered(situation: Situation) -> Finding | None:
             or situation.ranks[rank].has_destroyed(wait.op.group)
         ]
         rank, op = next(iter(wait.waiters.items()))
-        if len(done) < len(wait.missing) or len(done) <= len(wait.waiters):
+        if len(done) < len(wait.missing):
             continue
         if op.name == "init_process_group" or is_in_loop(situation.ranks[rank], op):
             continue
@@ -304,17 +318,19 @@ def _finding(
     shown: list[Side] | None = None,
 ) -> Finding:
     everyone = sorted({rank for side in sides for rank in side.ranks})
-    largest = max(sides, key=lambda side: side.weight)
-    majority = sum(side.weight == largest.weight for side in sides) == 1
+    weights = [side.weight for side in sides]
+    largest = sides[weights.index(max(weights))]
+    majority = weights.count(largest.weight) == 1
     culprits = sorted(set(everyone).difference(largest.ranks)) if majority else everyone
     culprits = culprits or everyone
     divergence = situation.memory.divergence
     if divergence is not None:  # the hang is the late result of a batch that was skipped
         culprits, majority, cure = divergence.culprits, True, divergence.next
         note = f"the cause came earlier: {divergence.details['what']}"
+    blamed = set(culprits)
     shown = sorted(
         shown or sides,
-        key=lambda side: (side.ranks[0] not in culprits, len(side.ranks), side.ranks[0]),
+        key=lambda side: (side.ranks[0] not in blamed, len(side.ranks), side.ranks[0]),
     )
     odd, other = shown[0], shown[-1]
     return Finding(
@@ -327,7 +343,7 @@ def _finding(
             + (", and so on" if len(shown) > 2 else "")
         ),
         why=words.sentences(
-            words.listing([_describe(situation, side, aspect) for side in shown]),
+            words.listing(shown, say=lambda side: _describe(situation, side, aspect)),
             note,
             None if majority else "no side has a majority, so any of them may be the wrong one",
         ),

@@ -76,8 +76,10 @@ def find(situation: Situation) -> Finding | None:
 
 def _versions(situation: Situation, members: list[int]) -> str:
     alike: dict[str, list[int]] = defaultdict(list)
+    versions, listed = None, ""
     for rank in members:
-        versions = situation.ranks[rank].versions
-        listed = ", ".join(f"{n} {v}" for n, v in versions.items() if n != "rankwatch")
+        if situation.ranks[rank].versions != versions:
+            versions = situation.ranks[rank].versions
+            listed = ", ".join(f"{n} {v}" for n, v in versions.items() if n != "rankwatch")
         alike[listed or "not known"].append(rank)
-    return words.listing([f"{text} on {words.ranks(ranks)}" for text, ranks in alike.items()])
+    return words.listing(alike, say=lambda text: f"{text} on {words.ranks(alike[text])}")

@@ -60,16 +60,16 @@ def _differ(walks: list[Pass], lane: str, batch: int, every: int) -> bool | None
 
 def _divergence(cohort: Cohort) -> Finding | None:
     lane = cohort.lane
-    common = min(member.walk.finished for member in cohort.members)
+    common = min([member.walk.finished for member in cohort.members])
     beats = cohort.members[0].walk.rhythms[lane].beats
     if not beats or common < AGREED_BEATS:
         return None
     every = max(1, max(beats, key=lambda beat: beat[2])[0])
-    sides: dict[object, list[Member]] = defaultdict(list)
+    sides: dict[object, Pass] = {}
     for member in cohort.members:
-        rhythm = member.walk.rhythms[lane]
-        sides[issued_by(member.walk, lane, common), rhythm.batch % every].append(member)
-    walks = [side[0].walk for side in sides.values()][:MAX_SIDES]
+        walk = member.walk
+        sides.setdefault((issued_by(walk, lane, common), walk.rhythms[lane].batch % every), walk)
+    walks = list(sides.values())[:MAX_SIDES]
     if len(walks) < 2 or not _differ(walks, lane, common, every):
         return None
     batch = bisect.bisect_left(

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
+import copy
 from collections import defaultdict
 from typing import NamedTuple
 
 from rankwatch.protocol import Frame, Op, Pass, is_pair_lane
 from rankwatch_server.diagnosis import doing, words
-from rankwatch_server.diagnosis.cohorts import Cohort, loop_of
+from rankwatch_server.diagnosis.cohorts import Cohort, find_cohorts
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.graph import Wait, first_timeout, lane_of, line_of, waiters_of
 from rankwatch_server.diagnosis.rules.uneven_loaders import cure
 from rankwatch_server.diagnosis.situation import Situation
-from rankwatch_server.diagnosis.snapshot import RankFacts, is_complete
+from rankwatch_server.diagnosis.snapshot import RankFacts, is_complete, loop_of
 
 #: Ranks that wait in a loop are alike, so a few of them stand for all.
 MAX_WITNESSES = 4
@@ -34,7 +34,7 @@ def find(situation: Situation) -> Finding | None:
     found: dict[int, Shortfall] = {}
     for wait in situation.graph.waits:
         if situation.is_blocked(wait):
-            found = _short_ranks(situation, wait) | found
+            _add_short_ranks(situation, wait, found)
     found = found or _ranks_that_aborted_a_peer(situation)
     if not found:
         return None
@@ -42,35 +42,56 @@ def find(situation: Situation) -> Finding | None:
     return _finding(situation, found)
 
 
-def _short_ranks(situation: Situation, wait: Wait) -> dict[int, Shortfall]:
-    looping = [
-        (situation.ranks[rank], op)
-        for rank, op in wait.waiters.items()
-        if is_in_loop(situation.ranks[rank], op)
-    ]
-    looping.sort(key=lambda each: -each[0].report.batches)
-    witnesses, in_loop = looping[:MAX_WITNESSES], {facts.rank for facts, _ in looping}
+def _add_short_ranks(situation: Situation, wait: Wait, found: dict[int, Shortfall]) -> None:
     # A short rank has either not come, or has come with whatever follows its loop.
-    disagree = len({(op.name, str(op.shapes)) for op in wait.waiters.values()}) > 1
-    suspects = [*wait.missing, *(wait.waiters if disagree or wait.failed else ())]
-    found = {}
+    ranks, disagree = situation.ranks, wait.mixed
+    suspects = [
+        rank
+        for rank in ([*wait.missing, *wait.waiters] if disagree or wait.failed else wait.missing)
+        if rank not in found and _may_have_ended(ranks[rank])
+    ]
+    if not suspects:
+        return
+    looping = {rank: op for rank, op in wait.waiters.items() if is_in_loop(ranks[rank], op)}
+    witnesses = _witnesses(situation, looping)
     for rank in suspects if witnesses else ():
-        facts = situation.ranks[rank]
-        latest = facts.current_pass()
+        if rank in looping and not disagree:
+            continue
+        facts, lost = ranks[rank], situation.presence[rank] == "lost"
         # A rank that cycles its loader and stalls in the middle of it has not run out of data.
         stuck = rank in wait.waiters or (
             situation.state(rank) not in ("busy", "running")
-            and latest is not None
+            and (latest := facts.current_pass()) is not None
             and is_complete(latest)
         )
-        for peer, op in witnesses:
-            lane, lost = lane_of(peer.rank, op), situation.presence[rank] == "lost"
-            elsewhere = rank in wait.waiters and disagree
+        elsewhere = rank in wait.waiters and disagree
+        for peer, lane in witnesses:
             shortfall = _compare(facts, peer, lane, stuck=stuck, lost=lost, elsewhere=elsewhere)
-            if shortfall is not None and (rank not in in_loop or disagree):
+            if shortfall is not None:
                 found[rank] = shortfall
                 break
+
+
+def _may_have_ended(facts: RankFacts) -> bool:
+    return facts.lost_at is not None or any(map(is_complete, facts.passes.values()))
+
+
+def _witnesses(situation: Situation, looping: dict[int, Op]) -> list[tuple[RankFacts, str]]:
+    """Those that drew most, each with its lane. One that would only repeat another is left out."""
+    ranks = situation.ranks
+    found: list[tuple[RankFacts, str]] = []
+    for rank in sorted(looping, key=lambda each: -ranks[each].report.batches)[:MAX_WITNESSES]:
+        facts, lane = ranks[rank], lane_of(rank, looping[rank])
+        if not found or _story(facts, lane) != _story(*found[-1]):
+            found.append((facts, lane))
     return found
+
+
+def _story(facts: RankFacts, lane: str) -> tuple[str, list[object]]:
+    return lane, [
+        (w.epoch, w.site, w.state, w.position, w.length, w.start.get(lane), w.rhythms.get(lane))
+        for w in facts.passes.values()
+    ]
 
 
 def _ranks_that_aborted_a_peer(situation: Situation) -> dict[int, Shortfall]:
@@ -79,11 +100,14 @@ def _ranks_that_aborted_a_peer(situation: Situation) -> dict[int, Shortfall]:
     Its last report is then a moment old. But a rank reports the end of its data at once, so one
     that died in the middle of its pass, just as another's ended, most likely had more.
     """
-    lost = [peer for peer in situation.who_is("lost") if peer.report.error is None]
+    gone = situation.who_is("lost") if situation.departed else []
+    lost = [peer for peer in gone if peer.report.error is None]
     found = {}
     for wait in situation.graph.waits if lost else ():
         for rank, op in wait.waiters.items() if wait.failed else ():
             facts, lane = situation.ranks[rank], lane_of(rank, op)
+            if not any(_has_just_ended(facts, walk, lane) for walk in facts.passes.values()):
+                continue
             for peer in lost[:MAX_WITNESSES]:
                 for long in peer.current_passes():
                     short = _counterpart(facts, peer, long, lane)
@@ -141,23 +165,28 @@ def _compare(
     facts: RankFacts, peer: RankFacts, lane: str, *, stuck: bool, lost: bool, elsewhere: bool
 ) -> Shortfall | None:
     """Judge by the last pass that the two began together."""
-    current = peer.current_passes()
-    loops = {loop_of(walk) for walk in current}
+    loops = {loop_of(peer.passes[number]) for number in peer.current}
     for long in reversed(peer.passes.values()):
-        if long.evened or loop_of(long) not in loops:
+        if long.evened or (loop := loop_of(long)) not in loops:
             continue
         short = _counterpart(facts, peer, long, lane)
         if short is None:
             continue
         if lost and short.state == "open" and short.position < (short.length or 0) <= long.position:
             # Its last report is old: the peer could not have come this far without it.
-            short = dataclasses.replace(short, position=short.length or 0)
-        moved_on = lost or elsewhere or short.state != "open" or short.number != max(facts.passes)
-        beyond = long.position > short.position or (moved_on and _is_about_to_draw(long, short))
-        ran_short = not short.evened and is_complete(short) and beyond
-        if ran_short and _still_matters(facts, short, long, lane, long in current, stuck=stuck):
+            short = copy.copy(short)
+            short.position = short.length or 0
+        ran_short = is_complete(short) and not short.evened
+        if ran_short and long.position <= short.position:
+            latest = short.state == "open" and short.number == max(facts.passes)
+            ran_short = (lost or elsewhere or not latest) and _is_about_to_draw(long, short)
+        if ran_short and _still_matters(
+            facts, short, long, lane, long.number in peer.current, stuck=stuck
+        ):
             return Shortfall(short, peer, long, lane)
-        loops.discard(loop_of(long))
+        loops.discard(loop)
+        if not loops:
+            break
     return None
 
 
@@ -180,32 +209,39 @@ def _still_matters(
     return drifted and stuck and (is_complete(later[-1]) or len(later) == 1)
 
 
+def _began_with(facts: RankFacts, long: Pass, lane: str) -> list[Pass]:
+    if is_pair_lane(lane):
+        return [walk for walk in facts.passes.values() if walk.epoch == long.epoch]
+    start = long.start.get(lane, 0)
+    return [walk for walk in facts.passes.values() if walk.start.get(lane, 0) == start]
+
+
 def _counterpart(facts: RankFacts, peer: RankFacts, long: Pass, lane: str) -> Pass | None:
-    def began_with(walk: Pass) -> bool:
-        if is_pair_lane(lane):
-            return walk.epoch == long.epoch
-        return walk.start.get(lane, 0) == long.start.get(lane, 0)
-
-    def in_same_loop(walks: list[Pass]) -> list[Pass]:
-        return [walk for walk in walks if loop_of(walk) == loop_of(long)]
-
-    began = [walk for walk in facts.passes.values() if began_with(walk)]
-    twins = in_same_loop([walk for walk in peer.passes.values() if began_with(walk)])
-    same = in_same_loop(began)
+    began, loop = _began_with(facts, long, lane), loop_of(long)
+    same = [walk for walk in began if loop_of(walk) == loop]
     if same:
-        index = next(i for i, walk in enumerate(twins) if walk is long)
-        walk = same[min(index, len(same) - 1)]
+        walk = same[0]
+        if len(same) > 1:
+            twins = [each.number for each in _began_with(peer, long, lane) if loop_of(each) == loop]
+            walk = same[min(twins.index(long.number), len(same) - 1)]
         # A loop that both run for training and evaluation: without communication, only its epoch.
         return walk if lane in walk.rhythms or walk.epoch == long.epoch else None
     communicating = [walk for walk in began if lane in walk.rhythms]
-    alone = sum(lane in w.rhythms for w in peer.passes.values() if began_with(w)) <= 1
+    alone = sum(lane in walk.rhythms for walk in _began_with(peer, long, lane)) <= 1
     return communicating[-1] if len(communicating) == 1 and alone else None
 
 
 def _add_ranks_that_ended_alike(situation: Situation, found: dict[int, Shortfall]) -> None:
     """A later pipeline stage, or another group's member, ended short without holding anyone up."""
+    ended = [
+        facts
+        for rank, facts in situation.ranks.items()
+        if rank in found or any(is_complete(facts.passes[number]) for number in facts.current)
+    ]
+    if len(ended) == len(found):
+        return
     cohorts_of: dict[tuple[int, int], list[Cohort]] = defaultdict(list)
-    for cohort in situation.cohorts:
+    for cohort in find_cohorts(ended):
         for member in cohort.members:
             cohorts_of[member.facts.rank, member.walk.number].append(cohort)
     queue, seen = list(found), set()
@@ -227,8 +263,7 @@ def _finding(situation: Situation, found: dict[int, Shortfall]) -> Finding:
     culprits = sorted(found)
     rank = min(culprits, key=lambda each: found[each].short.position)
     facts, (short, peer, long, _, aborted) = situation.ranks[rank], found[rank]
-    waits = [w for w in situation.graph.waits if set(w.waiters).difference(culprits)]
-    waiting = waiters_of(waits, but=culprits)
+    waiting = waiters_of(situation.graph.waits, but=culprits)
     ended = f"ran out of data after {words.batches(short.position)}"
     if not short.position:
         ended = "got no data (0 batches)"

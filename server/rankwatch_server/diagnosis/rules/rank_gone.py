@@ -73,8 +73,7 @@ def _is_fatal(situation: Situation, facts: RankFacts) -> bool:
     if error.fatal:
         return True
     if facts.rank in graph.waits_of:
-        ops = {(op.name, str(op.shapes)) for op in graph.waits_of[facts.rank][0].waiters.values()}
-        return len(ops) > 1 or facts.rank in graph.holding
+        return graph.waits_of[facts.rank][0].mixed or facts.rank in graph.holding
     activity = facts.report.activity
     patience_s = (
         situation.thresholds.blocked_s if activity.doing == "closing" else situation.stall_s()

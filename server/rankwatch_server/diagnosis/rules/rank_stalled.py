@@ -33,7 +33,8 @@ _GENERAL_CURE = f"Check what this line is waiting for, and whether it can ever h
 
 def find(situation: Situation) -> Finding | None:
     graph = situation.graph
-    overdue = {wait for wait in graph.waits if _is_overdue(situation, wait)}
+    held_up = {wait for rank in graph.roots for wait in graph.holding[rank]}
+    overdue = {wait for wait in held_up if _is_overdue(situation, wait)}
     culprits = [
         rank
         for rank in graph.roots
@@ -47,23 +48,20 @@ def find(situation: Situation) -> Finding | None:
     dumpless = [
         r for r in culprits if situation.snapshot.recorded and situation.state(r) == "silent"
     ]
-    facts = situation.ranks[min(culprits, key=lambda rank: rank in dumpless)]
+    facts = situation.ranks[min(set(culprits).difference(dumpless) or culprits)]
     unsure = None
     if dumpless and facts.rank not in dumpless:
         unsure = f"{words.ranks(dumpless)} left no dump, and may be at fault too or only waiting"
     alike: dict[str, list[int]] = defaultdict(list)
     for rank in culprits:
         alike[doing.stuck(situation, situation.ranks[rank])].append(rank)
-    stalled = words.listing(
-        [f"{words.ranks(r, 'is', 'are')} {what}" for what, r in alike.items()], 2
-    )
     why, cure, location = _explain(situation, facts)
     return Finding(
         kind="rank_stalled",
         severity=situation.stall_severity(waits),
         culprits=culprits,
         waiting=waiters_of(waits, but=culprits),
-        summary=words.sentence(f"{stalled}; {situation.they_wait(waits, culprits)}"),
+        summary=words.sentence(f"{_who_does_what(alike)}; {situation.they_wait(waits, culprits)}"),
         why=words.sentences(why, unsure, _chain(situation, waits)),
         next=cure,
         location=location,
@@ -72,9 +70,15 @@ def find(situation: Situation) -> Finding | None:
     )
 
 
+def _who_does_what(alike: dict[str, list[int]]) -> str:
+    return words.listing(
+        alike, 2, say=lambda what: f"{words.ranks(alike[what], 'is', 'are')} {what}"
+    )
+
+
 def _is_overdue(situation: Situation, wait: Wait) -> bool:
     """While one missing rank works, an idle one may only be queuing behind it for a file."""
-    working = any(situation.state(rank) in ("busy", "running") for rank in wait.missing)
+    working = not {"busy", "running"}.isdisjoint(map(situation.states.get, wait.missing))
     return not working and (wait.failed or wait.settled_s >= situation.stall_s(wait) / 2)
 
 
@@ -170,14 +174,12 @@ def _explain_record(situation: Situation, facts: RankFacts) -> tuple[str, str, F
 def _chain(situation: Situation, waits: list[Wait]) -> str | None:
     if len(waits) < 2:
         return None
-    return words.listing(
-        [
-            f"{words.ranks(sorted(wait.waiters), 'waits', 'wait')} for {words.ranks(wait.missing)} "
-            f"in {situation.inside(wait)}"
-            for wait in sorted(waits, key=lambda each: -len(each.waiters))[:64]
-        ],
-        3,
-    )
+
+    def say(wait: Wait) -> str:
+        waiting = words.ranks(sorted(wait.waiters), "waits", "wait")
+        return f"{waiting} for {words.ranks(wait.missing)} in {situation.inside(wait)}"
+
+    return words.listing(sorted(waits, key=lambda each: -len(each.waiters))[:64], 3, say=say)
 
 
 def _everyone_idle(situation: Situation) -> Finding | None:
@@ -207,10 +209,7 @@ def _everyone_idle(situation: Situation) -> Finding | None:
         severity="critical" if idle_s >= critical_s * (1 if in_loop else 2) else "warning",
         culprits=sorted(facts.rank for facts in live),
         summary=words.sentence(
-            "every rank is idle outside any collective: "
-            + words.listing(
-                [f"{words.ranks(r, 'is', 'are')} {what}" for what, r in alike.items()], 2
-            )
+            f"every rank is idle outside any collective: {_who_does_what(alike)}"
         ),
         why=words.sentences(
             why,

@@ -11,12 +11,13 @@ from rankwatch_server.diagnosis.situation import Situation
 
 
 def find(situation: Situation) -> Finding | None:
+    needed = situation.thresholds.straggler_share
     shares = {
         facts.rank: facts.report.communication_share
         for facts in situation.live
         if facts.report.communication_share is not None
     }
-    if not shares:
+    if not shares or max(shares.values()) - min(shares.values()) < needed / 2:
         return None
     groups = {key: g for rank in shares for key, g in situation.ranks[rank].groups.items()}
     before = situation.previous("straggler")
@@ -30,7 +31,7 @@ def find(situation: Situation) -> Finding | None:
         usual = statistics.median_high(shares[rank] for rank in members)
         for rank in members:
             ease = 0.5 if rank in already else 1.0
-            if usual - shares[rank] >= situation.thresholds.straggler_share * ease:
+            if usual - shares[rank] >= needed * ease:
                 lost[rank] = max(lost.get(rank, 0.0), usual - shares[rank])
         waiting.update(members if any(rank in lost for rank in members) else ())
     if not lost:

@@ -7,13 +7,18 @@ from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.graph import Wait, first_timeout, waiters_of
 from rankwatch_server.diagnosis.situation import Situation
 
+#: A wait is taken to go on for this long after it was last reported. Reports may be seconds apart.
+PRESUMED_S = 1.5
+
 
 def find(situation: Situation) -> Finding | None:
     graph, thresholds = situation.graph, situation.thresholds
     if situation.snapshot.recorded or not graph.waits:
         return None
-    wait = max(graph.waits, key=lambda each: _used(situation, each))
-    if not wait.timeout_s or _used(situation, wait) < thresholds.timeout_warning:
+    shares = [_used(situation, wait) for wait in graph.waits]
+    used = max(shares)
+    wait = graph.waits[shares.index(used)]
+    if not wait.timeout_s or used < thresholds.timeout_warning:
         return None
     culprits = [
         rank
@@ -26,7 +31,6 @@ def find(situation: Situation) -> Finding | None:
         if wait.missing or not wait.unobserved:
             return None
         culprits, waits = [], [wait]
-    used = _used(situation, wait)
     timeout = f"{words.duration(wait.timeout_s)} timeout"
     waiting = waiters_of(waits)
     spent = (
@@ -64,5 +68,8 @@ def find(situation: Situation) -> Finding | None:
 
 def _used(situation: Situation, wait: Wait) -> float:
     """A waiter that failed early lost a peer; it did not time out."""
-    age_s = wait.age_s if wait.failed else situation.now - wait.since
-    return min(1.0, age_s / wait.timeout_s) if wait.timeout_s else 0.0
+    timeout_s = wait.timeout_s
+    if not timeout_s:
+        return 0.0
+    unheard_s = 0.0 if wait.failed else min(situation.now - wait.confirmed_at, PRESUMED_S)
+    return min(1.0, (wait.age_s + unheard_s) / timeout_s)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
-from rankwatch.protocol import Pass
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.cohorts import Cohort, Member, issued_by, loop_of
+from rankwatch_server.diagnosis.cohorts import Cohort, Member, issued_by
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.linking import link
 from rankwatch_server.diagnosis.situation import Situation
-from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.snapshot import RankFacts, loop_of
 
 #: One exchange in a loop's first batch, such as DDP's broadcast of buffers, is not a habit.
 MIN_BEATS = 3
@@ -37,16 +37,17 @@ def find(situation: Situation) -> Finding | None:
         situation.memory.survived.append(before.details["loop"])
         before = None
     survived = situation.memory.survived
+    doubted = [(each, found) for each in situation.doubted_cohorts if (found := _ends(each))]
     uneven = [
         (cohort, found)
-        for cohort in situation.doubted_cohorts
-        if len(set(found := _ends(cohort) or [])) > 1
+        for cohort, found in doubted
+        if found.count(found[0]) < len(found)
         and not (survived and any(loop_of(member.walk) in survived for member in cohort.members))
     ]
     if not uneven:
         return before
-    ends = [(cohort, found) for cohort in situation.cohorts if (found := _ends(cohort) or [])]
-    return _forecast(situation, ends, uneven)
+    level = [(c, [0] * len(c.members)) for c in situation.level_cohorts() if _is_foreseeable(c)]
+    return _forecast(situation, doubted + level, uneven)
 
 
 def _is_past(situation: Situation, forecast: Finding) -> bool:
@@ -65,15 +66,15 @@ def _is_past(situation: Situation, forecast: Finding) -> bool:
 
 def _ends(cohort: Cohort) -> list[int] | None:
     """The operations that each member will have issued by the end of its pass."""
-    lane, walks = cohort.lane, [member.walk for member in cohort.members]
-    lengths = [walk.length for walk in walks if walk.length is not None and not walk.bounded]
-    if len(lengths) < len(walks) or not all(_has_habit(walk, lane) for walk in walks):
+    if not _is_foreseeable(cohort):
         return None
-    common = min(walk.finished for walk in walks)
+    lane, walks = cohort.lane, [member.walk for member in cohort.members]
+    lengths = [walk.length or 0 for walk in walks]
+    common = min([walk.finished for walk in walks])
     if len({issued_by(walk, lane, common) for walk in walks} - {None}) == 1:
-        every = walks[0].rhythms[lane].beats[-1][0]
+        every = max(1, walks[0].rhythms[lane].beats[-1][0])
         phase = walks[0].rhythms[lane].batch
-        return [(length - phase) // max(1, every) for length in lengths]
+        return [(length - phase) // every for length in lengths]
     beats = [walk.rhythms[lane].beats[-1] for walk in walks]
     if any(
         times < MIN_BEATS or times * every < walk.finished / 2
@@ -86,15 +87,26 @@ def _ends(cohort: Cohort) -> list[int] | None:
     for walk, length, (every, ops, _) in zip(walks, lengths, beats, strict=True):
         left = (length - walk.rhythms[lane].batch) // max(1, every)
         ends.append((issued_by(walk, lane, walk.finished) or 0) + left * ops)
-    close = min(ends) * (1 + ESTIMATE_MARGIN) + 2
-    return [min(ends) if end <= close else end for end in ends]
+    first = min(ends)
+    return [first if end <= first * (1 + ESTIMATE_MARGIN) + 2 else end for end in ends]
 
 
-def _has_habit(walk: Pass, lane: str) -> bool:
-    rhythm = walk.rhythms[lane]
-    if sum(times for _, _, times in rhythm.beats) < MIN_BEATS:
-        return False
-    return walk.finished - rhythm.batch <= 2 * max(every for every, _, _ in rhythm.beats)
+def _is_foreseeable(cohort: Cohort) -> bool:
+    """Every member will run to a known length, and has a habit of communicating."""
+    for member in cohort.members:
+        walk = member.walk
+        rhythm = walk.rhythms[cohort.lane]
+        if walk.length is None or walk.bounded:
+            return False
+        beats, since, recent = 0, walk.finished - rhythm.batch, False
+        for every, _, times in rhythm.beats:
+            beats += times
+            recent = recent or since <= 2 * every
+            if recent and beats >= MIN_BEATS:
+                break
+        else:
+            return False
+    return True
 
 
 def _forecast(
@@ -105,12 +117,13 @@ def _forecast(
     members = {member.facts.rank: member for cohort, _ in ends for member in cohort.members}
     members |= {member.facts.rank: member for cohort, _ in uneven for member in cohort.members}
     culprits = _first_to_end(ends, uneven)
+    blamed = set(culprits)
     pairs = [
         (cohort, cohort.members[found.index(min(found))], cohort.members[found.index(max(found))])
         for cohort, found in uneven
     ]
-    cohort, short, long = next((p for p in pairs if p[1].facts.rank in culprits), pairs[0])
-    if long.walk.state != "open" or short.facts.rank not in culprits:
+    cohort, short, long = next((p for p in pairs if p[1].facts.rank in blamed), pairs[0])
+    if long.walk.state != "open" or short.facts.rank not in blamed:
         return None
     length = short.walk.length or 0
     rate = short.facts.rate("batches")
@@ -134,7 +147,7 @@ def _forecast(
         ),
         why=words.sentences(
             f"the loop{words.at(short.walk.site)} communicates as it goes, and its loaders "
-            f"differ: {words.listing(_lengths(list(members.values())))}",
+            f"differ: {_lengths(members.values())}",
             pace,
             f"if this loop runs to its end, {words.ranks(others)} will hang"
             + ("" if same else f" at batch {words.count(length + 1)}"),
@@ -159,28 +172,38 @@ def _first_to_end(
     ends: list[tuple[Cohort, list[int]]], uneven: list[tuple[Cohort, list[int]]]
 ) -> list[int]:
     """Ranks that end together on any lane end together; first are those that nobody precedes."""
-    together: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for index, (cohort, found) in enumerate(ends):
-        for member, end in zip(cohort.members, found, strict=True):
-            together[index, end].append(member.facts.rank)
-    party = link(together.values())
+    party = link(ranks for cohort, found in ends for ranks in _by_end(cohort, found))
+    # A rank that ends with no other is a party of its own.
     early: set[int] = set()
     preceded: set[int] = set()
     for cohort, found in uneven:
         first = min(found)
         for member, end in zip(cohort.members, found, strict=True):
-            (early if end == first else preceded).add(party[member.facts.rank])
-    return [rank for rank in party if party[rank] in early - preceded]
+            rank = member.facts.rank
+            (early if end == first else preceded).add(party.setdefault(rank, -1 - rank))
+    early -= preceded
+    return [rank for rank in party if party[rank] in early]
 
 
-def _lengths(members: list[Member]) -> list[str]:
+def _by_end(cohort: Cohort, ends: list[int]) -> Iterable[list[int]]:
+    ranks = [member.facts.rank for member in cohort.members]
+    if ends.count(ends[0]) == len(ends):
+        return [ranks]
+    together: dict[int, list[int]] = defaultdict(list)
+    for rank, end in zip(ranks, ends, strict=True):
+        together[end].append(rank)
+    return [ranks for ranks in together.values() if len(ranks) > 1]
+
+
+def _lengths(members: Iterable[Member]) -> str:
     alike: dict[tuple[int, str, int | None], list[int]] = defaultdict(list)
     for member in members:
         walk = member.walk
         alike[walk.length or 0, walk.dataset, walk.size].append(member.facts.rank)
-    return [
-        f"{words.ranks(ranks, 'has', 'have')} {words.batches(length)} ({dataset}"
-        + ("" if size is None else f" of {words.count(size)}")
-        + ")"
-        for (length, dataset, size), ranks in sorted(alike.items(), key=lambda item: item[0][0])
-    ]
+
+    def say(loader: tuple[int, str, int | None]) -> str:
+        length, dataset, size = loader
+        dataset += "" if size is None else f" of {words.count(size)}"
+        return f"{words.ranks(alike[loader], 'has', 'have')} {words.batches(length)} ({dataset})"
+
+    return words.listing(sorted(alike, key=lambda loader: loader[0]), say=say)

@@ -1,0 +1,1 @@
+"""What one diagnosis pass costs, and the views that are built from it."""
