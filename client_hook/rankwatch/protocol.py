@@ -203,6 +203,8 @@ class Pulse:
     lanes: dict[str, list[int]] = field(default_factory=dict)
     #: Indices of readings that were taken late. They are upper bounds.
     delayed: list[int] = field(default_factory=list)
+    #: They may have been read this much too early: the fastest round trip to the server.
+    doubt_s: float = 0.0
 
 
 @dataclass
@@ -313,6 +315,8 @@ class Reply:
     want: Want | None = None
     #: Text for the job's stderr.
     notice: str | None = None
+    #: The server's clock as it sent this, which bounds the offset from the other side.
+    clock_s: float | None = None
 
 
 def pair_lane(one: int, other: int) -> str:

@@ -13,6 +13,7 @@ import contextlib
 import heapq
 import itertools
 import json
+import math
 import os
 import queue
 import random
@@ -169,6 +170,7 @@ class _Connection:
         self._generator, self._job, self.ranks = generator, job, ranks
         self._socket, self._events, self.is_open = None, 0, False
         self._run, self._interval_s, self._offset_s, self._retry_s = None, 1.0, 0.0, 0.25
+        self._floor_s, self._doubt_s = -math.inf, 0.0
         self._slot, self._pinged_at = int(time.time() / wire.SLOT_S), time.time()
 
     def open(self):
@@ -200,9 +202,12 @@ class _Connection:
             return
         job, now = self._job, time.time()
         since, slot = self._slot, int((now + self._offset_s) / wire.SLOT_S)
-        if ranks is None:
-            self._slot = max(since, slot)
-        options = {"in_full": in_full, "early_s": self._offset_s, "last": last}
+        options = {"in_full": in_full, "last": last}
+        options["clock"] = round(self._offset_s, 2), round(self._doubt_s, 2)
+        if self._floor_s == -math.inf:
+            since = slot  # it has yet to learn the server's clock
+        elif ranks is None:
+            self._slot, self._doubt_s = max(since, slot), self._offset_s - self._floor_s
         frames = [
             _frame(BINARY, job.script.report(rank, since, slot, job.phase, **options))
             for rank in ranks or self.ranks
@@ -282,6 +287,8 @@ class _Connection:
             self._interval_s = self._job.interval_s = reply.interval_s
         if reply.clock_offset_s is not None:
             self._offset_s = reply.clock_offset_s
+            self._floor_s = min(self._offset_s, max(self._floor_s, reply.clock_s - time.time()))
+            self._doubt_s = max(self._doubt_s, self._offset_s - self._floor_s)
         if reply.want:
             self.report([reply.rank], in_full=reply.want != "report")
 

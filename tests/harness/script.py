@@ -127,10 +127,10 @@ class Script:
         _, hang = self._job_time(at)
         return hang if hang and self._quiet_s(hang, at) > QUIET_S else None
 
-    def report(self, rank, since, slot, phase, *, in_full=False, early_s=0.0, last=False):
-        """``early_s`` is by how much the rank's idea of the server's clock is ahead of it."""
+    def report(self, rank, since, slot, phase, *, in_full=False, clock=(0.0, 0.0), last=False):
+        """``clock`` is how early the rank reads its counters, and its doubt about that."""
         role = rank if rank in self._special else None
-        body = self._body(role, since, slot, phase, in_full, round(early_s, 2), last)
+        body = self._body(role, since, slot, phase, in_full, clock, last)
         if self._groups:
             first, place = rank - rank % TENSOR_RANKS, rank % TENSOR_RANKS
             body = body.replace(b"@tensor", b"t%d" % first).replace(b"@data", b"d%d" % place)
@@ -178,12 +178,12 @@ class Script:
     def _other_lanes(self, batches):
         return {"@tensor": 4 * batches, "@data": 2 * batches} if self._groups else {}
 
-    def _encode_body(self, rank, since, slot, phase, in_full, early_s, last):
+    def _encode_body(self, rank, since, slot, phase, in_full, clock, last):
         """A report without its rank and its clock."""
         now = time.time()
         steps, batches, lanes = self._counters(rank, now)
         report = wire.Report(0, 0, steps, batches, lanes, ending=wire.Ending() if last else None)
-        report.pulse = self._pulse(rank, range(max(since, slot - MAX_SLOTS), slot), early_s)
+        report.pulse = self._pulse(rank, range(max(since, slot - MAX_SLOTS), slot), *clock)
         if phase == "starting":
             frames = self._starting(report, now, in_full)
         else:
@@ -223,13 +223,13 @@ class Script:
             report.evidence = self._evidence(report, own) if hang else None
         return frames
 
-    def _pulse(self, rank, slots, early_s):
+    def _pulse(self, rank, slots, early_s, doubt_s):
         if not slots:
             return None
         readings = [self._counters(rank, wire.slot_time(each) - early_s) for each in slots]
         steps, batches, lanes = zip(*readings, strict=True)
         counts = {lane: [each.get(lane, 0) for each in lanes] for lane in lanes[-1]}
-        return wire.Pulse(slots[0], list(steps), list(batches), counts)
+        return wire.Pulse(slots[0], list(steps), list(batches), counts, doubt_s=doubt_s)
 
     def _pass(self, report, rank, now, exhausted):
         length = self._short[1] if self._short and self._short[0] == rank else self._length

@@ -56,7 +56,10 @@ class _Outbox:
     async def _send(self) -> None:
         with contextlib.suppress(WebSocketDisconnect, RuntimeError):
             while self._unsent:
-                await self._socket.send_text(encode(self._unsent.popleft()).decode())
+                reply = self._unsent.popleft()
+                if reply.clock_offset_s is not None:
+                    reply.clock_s = clocks.now()
+                await self._socket.send_text(encode(reply).decode())
         self._sending = None
 
 

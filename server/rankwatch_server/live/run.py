@@ -28,8 +28,11 @@ RECONNECT_S = 15.0
 MAX_WITNESSES = 32
 ASK_EVERY_S = 5.0
 CLOCK_TOLERANCE_S = 0.002
-#: A rank that went by an offset this far off has not read its counters when its peers did.
+#: A rank whose messages waited in the server's backlog is told too large an offset. It reads its
+#: counters early and would look late, so it is left out while it has this much more doubt than
+#: the run's best.
 MISALIGNED_S = 0.01
+MAX_ROUND_TRIP_S = 0.3
 #: Lateness is kept for this many windows of the straggler rule, or this many steps.
 KEPT_WINDOWS, KEPT_STEPS, MAX_KEPT_S = 3, 30, 600.0
 
@@ -68,6 +71,7 @@ class LiveRun:
         #: What ranks are told. The snapshot's follows once they have all had time to obey.
         self._interval_s = snapshot.interval_s
         self._obeyed_at = 0.0
+        self._least_doubt_s = MAX_ROUND_TRIP_S
         #: The run's page. It is remembered, since a dead job's alert fires after its ranks went.
         self.link = ""
         self._ticks = 0
@@ -148,11 +152,14 @@ class LiveRun:
             self.stirred = True
         if not self.has_communicated:
             self.has_communicated = any(report.lanes.values())
-        off_by_s = abs(clock.offset_s - seat.told_offset_s)
-        if report.pulse is not None:
-            aligned = clock.settled and off_by_s < MISALIGNED_S
-            self.lateness.add(facts, report.pulse, aligned=aligned)
-        if off_by_s > CLOCK_TOLERANCE_S or seat.told_interval_s != self._interval_s:
+        aligned = True
+        if (pulse := report.pulse) is not None:
+            if pulse.doubt_s < self._least_doubt_s:
+                self._least_doubt_s = max(0.0, pulse.doubt_s)
+            aligned = pulse.doubt_s <= self._least_doubt_s + MISALIGNED_S
+            self.lateness.add(facts, pulse, aligned=aligned)
+        drifted = abs(clock.offset_s - seat.told_offset_s) > CLOCK_TOLERANCE_S
+        if drifted or not aligned or seat.told_interval_s != self._interval_s:
             seat.told_offset_s, seat.told_interval_s = clock.offset_s, self._interval_s
             seat.send(Reply(facts.rank, None, self._interval_s, clock.offset_s))
 
