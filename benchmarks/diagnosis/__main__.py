@@ -2,7 +2,7 @@
 
 python -m benchmarks.diagnosis [--ranks N ...] [--repeats N] [--profile] [PATTERN ...]
 
-Without arguments, every case runs at up to 1,024 ranks, and the healthy and the costliest ones at
+Without arguments, every case runs at up to 1,024 ranks, and the healthy ones and a hang at
 up to 16,384. Figures are CPU time: the median of the repeats, and half of their range.
 """
 
@@ -20,11 +20,12 @@ from benchmarks.diagnosis import layouts
 from benchmarks.diagnosis.cases import CASES, healthy
 from benchmarks.diagnosis.job import Job
 from rankwatch_server.alerts.lifecycle import AlertBook
+from rankwatch_server.capacity import COLLECT_AFTER
 from rankwatch_server.diagnosis.verdict import diagnose
 from rankwatch_server.views import history, picture, ranks, runs, stacks
 
 SIZES = (64, 1024, 4096, 16_384)
-AT_EVERY_SIZE = "healthy|uneven_loaders/three_d|half_exhausted/three_d|deadlock"
+AT_EVERY_SIZE = "healthy|rank_stalled/three_d"
 PAGE = 100
 HISTORY = 120
 
@@ -112,9 +113,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("patterns", nargs="*", help="only the cases whose names match")
     parser.add_argument("--ranks", type=int, nargs="+", help="multiples of 64")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--profile", action="store_true")
     options = parser.parse_args()
+    gc.set_threshold(*COLLECT_AFTER)
     print(
         f"{'case':34}{'ranks':>6}{'pass ms':>15}{'us/rank':>9}{'views ms':>15}{'queries ms':>15}"
         f"{'receive us':>11}"

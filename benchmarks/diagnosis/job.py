@@ -27,6 +27,7 @@ LENGTH = 5000
 #: The step in which a job stops.
 STEP = 200
 RECENT = 32
+BATCH = 16
 
 LOOP = Frame("/job/train.py", 10, "main", "for batch in loader:", True)
 LOCK = Frame("/job/data.py", 77, "read_index", "with lock:", True)
@@ -81,12 +82,14 @@ class Job:
     def _send(self, reports, edit):
         """``edit`` changes a report, or drops it by returning False."""
         self.absorb_s = 0.0
-        for report in reports:
-            if edit is None or edit(report) is not False:
-                decoded = decode(msgspec.json.encode({"report": report})).report
-                began = time.perf_counter()
-                self.run.receive(self._seats[report.rank], decoded, self.now)
-                self.absorb_s += time.perf_counter() - began
+        kept = [report for report in reports if edit is None or edit(report) is not False]
+        for first in range(0, len(kept), BATCH):
+            messages = [msgspec.json.encode({"report": r}) for r in kept[first : first + BATCH]]
+            decoded = [decode(message).report for message in messages]
+            began = time.process_time()
+            for report in decoded:
+                self.run.receive(self._seats[report.rank], report, self.now)
+            self.absorb_s += time.process_time() - began
 
     def _report(self, rank, step):
         calls = self.steps[rank]

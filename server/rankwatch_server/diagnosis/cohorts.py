@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Collection, Container, Hashable, Iterable
 from dataclasses import dataclass
 
 import msgspec
@@ -25,8 +25,8 @@ class Cohort:
     members: list[Member]
 
 
-def lanes_in_doubt(ranks: Iterable[RankFacts]) -> set[str]:
-    """On every other lane, all passes are equally long and keep the same beat."""
+def lanes_off_beat(ranks: Iterable[RankFacts]) -> set[str]:
+    """On every other lane, all passes keep the same beat."""
     prints: dict[str, int] = {}
     doubted = set()
     for facts in ranks:
@@ -36,8 +36,22 @@ def lanes_in_doubt(ranks: Iterable[RankFacts]) -> set[str]:
     return doubted
 
 
-def find_cohorts(ranks: Iterable[RankFacts], lanes: Container[str] | None = None) -> list[Cohort]:
-    """Match each rank's open passes and its latest one with its peers', on these lanes or all.
+def lanes_of_unequal_lengths(ranks: Collection[RankFacts]) -> set[str]:
+    """On every other lane, all passes whose lengths are known are equally long."""
+    if len({facts.length_print for facts in ranks} - {None}) < 2:
+        return set()
+    prints: dict[str, int] = {}
+    return {
+        lane
+        for facts in ranks
+        if (own := facts.length_print) is not None
+        for lane in facts.rhythm_prints
+        if prints.setdefault(lane, own) != own
+    }
+
+
+def find_cohorts(ranks: Iterable[RankFacts], lanes: Container[str]) -> list[Cohort]:
+    """Match each rank's open passes and its latest one with its peers', on these lanes.
 
     Passes belong together if they communicate on a lane, and began at the same count on it. The
     two ends of a pipeline's link draw at different counts, so there the epoch stands in.
@@ -50,7 +64,7 @@ def find_cohorts(ranks: Iterable[RankFacts], lanes: Container[str] | None = None
             walk = facts.passes[number]
             member = Member(facts, walk)
             for lane in () if walk.evened else walk.rhythms:
-                if lanes is not None and lane not in lanes:
+                if lane not in lanes:
                     continue
                 group = facts.groups.get(lane)
                 if group is None and is_pair_lane(lane):

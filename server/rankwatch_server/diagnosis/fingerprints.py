@@ -35,7 +35,7 @@ def of_operations(operations: Iterable[Op]) -> tuple[int, dict[str, int]]:
 
 
 def of_rhythms(passes: dict[int, Pass], numbers: list[int]) -> dict[str, int]:
-    """For each lane: how long these passes are, and where and how their present beat began.
+    """For each lane: where and how the present beat of these passes began.
 
     That stays the same while a loop keeps its beat, so reports of different ages still match.
     """
@@ -44,11 +44,17 @@ def of_rhythms(passes: dict[int, Pass], numbers: list[int]) -> dict[str, int]:
         walk = passes[number]
         if walk.evened:
             continue
-        start, length, finished = walk.start, walk.length, walk.finished
+        start, finished = walk.start, walk.finished
         for lane, rhythm in walk.rhythms.items():
             every, ops, times = rhythm.beats[-1] if rhythm.beats else (0, 0, 0)
             batch, issued = rhythm.batch, rhythm.count - start.get(lane, 0)
             ceased_at = finished - batch >= every and batch
             began_at, before = batch - every * times, issued - ops * times
-            found[lane] = hash((found.get(lane), length, every, ops, began_at, before, ceased_at))
+            found[lane] = hash((found.get(lane), every, ops, began_at, before, ceased_at))
     return found
+
+
+def of_lengths(passes: dict[int, Pass], numbers: list[int]) -> int | None:
+    """None if no length is known."""
+    lengths = tuple([passes[number].length for number in numbers])
+    return hash(lengths) if lengths.count(None) < len(lengths) else None

@@ -6,7 +6,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.cohorts import Cohort, find_cohorts, lanes_in_doubt
+from rankwatch_server.diagnosis.cohorts import find_cohorts, lanes_off_beat
 from rankwatch_server.diagnosis.findings import Finding, Kind, RankState, Severity
 from rankwatch_server.diagnosis.graph import Graph, Wait, waiters_of
 from rankwatch_server.diagnosis.lateness import Lateness
@@ -55,9 +55,9 @@ class Situation:
         paces = [pace for facts in self.ranks.values() if (pace := facts.report.step_s)]
         self.step_s = statistics.median(paces) if paces else 0.0
         self.states = self._find_states()
-        doubted = self._doubted_lanes = lanes_in_doubt(self.ranks.values())
-        #: The only cohorts whose members may differ in length or in beat.
-        self.doubted_cohorts = find_cohorts(self.ranks.values(), doubted) if doubted else []
+        lanes = self.lanes_off_beat = lanes_off_beat(self.ranks.values())
+        #: The only cohorts whose members may differ in their beat.
+        self.cohorts_off_beat = find_cohorts(self.ranks.values(), lanes) if lanes else []
         self._blocked_s = max(thresholds.blocked_s, 2 * self.step_s)
         self._stall_s = max(thresholds.stall_s, thresholds.stall_steps * self.step_s)
 
@@ -70,12 +70,6 @@ class Situation:
     def who_is(self, *kinds: Presence) -> list[RankFacts]:
         ranks = self.ranks
         return [ranks[rank] for rank, kind in self.presence.items() if kind in kinds]
-
-    def level_cohorts(self) -> list[Cohort]:
-        """All but the doubted ones."""
-        lanes = {lane for facts in self.ranks.values() for lane in facts.rhythm_prints}
-        lanes -= self._doubted_lanes
-        return find_cohorts(self.ranks.values(), lanes) if lanes else []
 
     def state(self, rank: int) -> RankState:
         return self.states.get(rank, "unobserved")

@@ -66,6 +66,7 @@ class RankFacts:
     #: Fingerprints of the current passes on each lane, and of each group's remembered collectives.
     rhythm_prints: dict[str, int] = field(default_factory=dict)
     group_prints: dict[str, int] = field(default_factory=dict)
+    length_print: int | None = None
 
     def absorb(self, report: Report, at: float) -> None:
         self.report, self.at = report, at
@@ -99,8 +100,11 @@ class RankFacts:
             if each.number not in passes:
                 self.loops.pop(loop := loop_of(each), None)
                 self.loops[loop] = each.number
+                goes_on = False
+            elif goes_on:
+                known = passes[each.number]
+                goes_on = each.state == known.state and each.length == known.length
             passes[each.number] = each
-            goes_on = goes_on and each.state == "open" and each.number in self.current
         if not goes_on:
             # The first ones show where ranks parted ways.
             for number in list(passes)[KEPT_FIRST_PASSES : KEPT_FIRST_PASSES - KEPT_PASSES]:
@@ -108,6 +112,7 @@ class RankFacts:
             self.loops = {loop: n for loop, n in self.loops.items() if n in passes}
             latest = next(reversed(passes))
             self.current = [n for n, each in passes.items() if each.state == "open" or n == latest]
+            self.length_print = fingerprints.of_lengths(passes, self.current)
         self.rhythm_prints = fingerprints.of_rhythms(passes, self.current)
 
     def _absorb_operations(self, report: Report, at: float) -> None:

@@ -25,8 +25,8 @@ def find(situation: Situation) -> Finding | None:
     first = memory.divergence
     if first is not None and _is_healed(situation, first):
         first = None
-    if situation.doubted_cohorts and (first is None or not first.details["confirmed"]):
-        found = map(_divergence, situation.doubted_cohorts)
+    if situation.cohorts_off_beat and (first is None or not first.details["confirmed"]):
+        found = map(_divergence, situation.cohorts_off_beat)
         first = min(filter(None, found), key=lambda each: each.details["batch"], default=first)
     memory.divergence = first
     return first if first is not None and first.details["confirmed"] else None

@@ -45,11 +45,11 @@ def find(situation: Situation) -> Finding | None:
 def _add_short_ranks(situation: Situation, wait: Wait, found: dict[int, Shortfall]) -> None:
     # A short rank has either not come, or has come with whatever follows its loop.
     ranks, disagree = situation.ranks, wait.mixed
-    suspects = [
-        rank
-        for rank in ([*wait.missing, *wait.waiters] if disagree or wait.failed else wait.missing)
-        if rank not in found and _may_have_ended(ranks[rank])
-    ]
+    suspects = [rank for rank in wait.missing if rank not in found and _may_be_out(ranks[rank])]
+    for rank in wait.waiters if disagree or wait.failed else ():
+        ended = ranks[rank].lost_at or any(map(is_complete, ranks[rank].passes.values()))
+        if ended and rank not in found:
+            suspects.append(rank)
     if not suspects:
         return
     looping = {rank: op for rank, op in wait.waiters.items() if is_in_loop(ranks[rank], op)}
@@ -72,8 +72,12 @@ def _add_short_ranks(situation: Situation, wait: Wait, found: dict[int, Shortfal
                 break
 
 
-def _may_have_ended(facts: RankFacts) -> bool:
-    return facts.lost_at is not None or any(map(is_complete, facts.passes.values()))
+def _may_be_out(facts: RankFacts) -> bool:
+    """A rank that has not come, and is in the middle of each of its loops, is not out of data."""
+    for number in (*facts.current, *facts.loops.values()):
+        if is_complete(facts.passes[number]):
+            return True
+    return facts.lost_at is not None
 
 
 def _witnesses(situation: Situation, looping: dict[int, Op]) -> list[tuple[RankFacts, str]]:
@@ -238,10 +242,11 @@ def _add_ranks_that_ended_alike(situation: Situation, found: dict[int, Shortfall
         for rank, facts in situation.ranks.items()
         if rank in found or any(is_complete(facts.passes[number]) for number in facts.current)
     ]
-    if len(ended) == len(found):
+    lanes = {lane for facts in ended if facts.rank not in found for lane in facts.rhythm_prints}
+    if not lanes:
         return
     cohorts_of: dict[tuple[int, int], list[Cohort]] = defaultdict(list)
-    for cohort in find_cohorts(ended):
+    for cohort in find_cohorts(ended, lanes):
         for member in cohort.members:
             cohorts_of[member.facts.rank, member.walk.number].append(cohort)
     queue, seen = list(found), set()

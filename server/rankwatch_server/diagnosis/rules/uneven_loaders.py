@@ -5,8 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from rankwatch.protocol import Pass
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.cohorts import Cohort, Member, issued_by
+from rankwatch_server.diagnosis.cohorts import (
+    Cohort,
+    Member,
+    find_cohorts,
+    issued_by,
+    lanes_of_unequal_lengths,
+)
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.linking import link
 from rankwatch_server.diagnosis.situation import Situation
@@ -37,7 +44,14 @@ def find(situation: Situation) -> Finding | None:
         situation.memory.survived.append(before.details["loop"])
         before = None
     survived = situation.memory.survived
-    doubted = [(each, found) for each in situation.doubted_cohorts if (found := _ends(each))]
+    ranks, off_beat = situation.ranks.values(), situation.lanes_off_beat
+    unequal = lanes_of_unequal_lengths(ranks)
+    if not unequal and not off_beat:
+        return before
+    cohorts = situation.cohorts_off_beat
+    if not unequal <= off_beat:
+        cohorts = find_cohorts(ranks, unequal | off_beat)
+    doubted = [(c, found) for c in cohorts if (found := _ends(c, in_beat=c.lane not in off_beat))]
     uneven = [
         (cohort, found)
         for cohort, found in doubted
@@ -46,7 +60,9 @@ def find(situation: Situation) -> Finding | None:
     ]
     if not uneven:
         return before
-    level = [(c, [0] * len(c.members)) for c in situation.level_cohorts() if _is_foreseeable(c)]
+    others = {lane for facts in ranks for lane in facts.rhythm_prints} - unequal - off_beat
+    cohorts = find_cohorts(ranks, others) if others else []
+    level = [(each, [0] * len(each.members)) for each in cohorts if _is_foreseeable(each)]
     return _forecast(situation, doubted + level, uneven)
 
 
@@ -64,14 +80,13 @@ def _is_past(situation: Situation, forecast: Finding) -> bool:
     return short.state != "open" and walk.finished > short.position + 1 and issued > by_short + 1
 
 
-def _ends(cohort: Cohort) -> list[int] | None:
+def _ends(cohort: Cohort, *, in_beat: bool) -> list[int] | None:
     """The operations that each member will have issued by the end of its pass."""
     if not _is_foreseeable(cohort):
         return None
     lane, walks = cohort.lane, [member.walk for member in cohort.members]
     lengths = [walk.length or 0 for walk in walks]
-    common = min([walk.finished for walk in walks])
-    if len({issued_by(walk, lane, common) for walk in walks} - {None}) == 1:
+    if in_beat or _have_issued_alike(walks, lane):
         every = max(1, walks[0].rhythms[lane].beats[-1][0])
         phase = walks[0].rhythms[lane].batch
         return [(length - phase) // every for length in lengths]
@@ -89,6 +104,11 @@ def _ends(cohort: Cohort) -> list[int] | None:
         ends.append((issued_by(walk, lane, walk.finished) or 0) + left * ops)
     first = min(ends)
     return [first if end <= first * (1 + ESTIMATE_MARGIN) + 2 else end for end in ends]
+
+
+def _have_issued_alike(walks: list[Pass], lane: str) -> bool:
+    common = min([walk.finished for walk in walks])
+    return len({issued_by(walk, lane, common) for walk in walks} - {None}) == 1
 
 
 def _is_foreseeable(cohort: Cohort) -> bool:
@@ -118,12 +138,15 @@ def _forecast(
     members |= {member.facts.rank: member for cohort, _ in uneven for member in cohort.members}
     culprits = _first_to_end(ends, uneven)
     blamed = set(culprits)
-    pairs = [
+    pairs = (
         (cohort, cohort.members[found.index(min(found))], cohort.members[found.index(max(found))])
         for cohort, found in uneven
-    ]
-    cohort, short, long = next((p for p in pairs if p[1].facts.rank in blamed), pairs[0])
-    if long.walk.state != "open" or short.facts.rank not in blamed:
+    )
+    first = next((pair for pair in pairs if pair[1].facts.rank in blamed), None)
+    if first is None:
+        return None
+    cohort, short, long = first
+    if long.walk.state != "open":
         return None
     length = short.walk.length or 0
     rate = short.facts.rate("batches")
@@ -186,6 +209,8 @@ def _first_to_end(
 
 
 def _by_end(cohort: Cohort, ends: list[int]) -> Iterable[list[int]]:
+    if len(set(ends)) == len(ends):
+        return ()
     ranks = [member.facts.rank for member in cohort.members]
     if ends.count(ends[0]) == len(ends):
         return [ranks]
