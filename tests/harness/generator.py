@@ -12,7 +12,6 @@ import base64
 import contextlib
 import heapq
 import itertools
-import json
 import math
 import os
 import queue
@@ -24,6 +23,8 @@ import threading
 import time
 import uuid
 from urllib.parse import urlencode, urlsplit
+
+import msgspec
 
 from rankwatch import protocol as wire
 from rankwatch.encoding import encode
@@ -276,7 +277,7 @@ class _Connection:
             if opcode == CLOSE:
                 self._retry()
             elif opcode == TEXT:
-                self._obey(wire.Reply(**json.loads(data[start:at])))
+                self._obey(msgspec.json.decode(data[start:at], type=wire.Reply))
         self._unread = data[at:]
 
     def _obey(self, reply):

@@ -9,6 +9,8 @@ import math
 import time
 from dataclasses import dataclass
 
+import msgspec
+
 from rankwatch import protocol as wire
 from rankwatch.encoding import encode
 
@@ -86,6 +88,7 @@ class Script:
         self._launched_at, self._began_at = time.time(), math.inf
         self._faults, self._special = [], set()
         self._body = functools.lru_cache(256)(self._encode_body)
+        self._pulse = functools.lru_cache(1024)(self._encode_pulse)
         if started:
             self.start()
 
@@ -113,12 +116,16 @@ class Script:
         for fault in self._faults:
             if fault.at <= now < fault.until and fault.kind != "out_of_step":
                 fault.until = now
-        self._body.cache_clear()
+        self._forget()
 
     def _add(self, fault):
         self._special = self._special | {fault.rank}
         self._faults = sorted([*self._faults, fault], key=lambda each: each.at)
+        self._forget()
+
+    def _forget(self):
         self._body.cache_clear()
+        self._pulse.cache_clear()
 
     def phase(self, at):
         """A rank reports at once, and in full, when this changes."""
@@ -130,7 +137,10 @@ class Script:
     def report(self, rank, since, slot, phase, *, in_full=False, clock=(0.0, 0.0), last=False):
         """``clock`` is how early the rank reads its counters, and its doubt about that."""
         role = rank if rank in self._special else None
-        body = self._body(role, since, slot, phase, in_full, clock, last)
+        body = self._body(role, int(time.time() / wire.SLOT_S), phase, in_full, last)
+        if since < slot:
+            pulse = self._pulse(role, max(since, slot - MAX_SLOTS), slot, clock[0])
+            body = b'"pulse":{"doubt_s":%.2f,' % clock[1] + pulse + body
         if self._groups:
             first, place = rank - rank % TENSOR_RANKS, rank % TENSOR_RANKS
             body = body.replace(b"@tensor", b"t%d" % first).replace(b"@data", b"d%d" % place)
@@ -178,12 +188,11 @@ class Script:
     def _other_lanes(self, batches):
         return {"@tensor": 4 * batches, "@data": 2 * batches} if self._groups else {}
 
-    def _encode_body(self, rank, since, slot, phase, in_full, clock, last):
-        """A report without its rank and its clock."""
+    def _encode_body(self, rank, _slot, phase, in_full, last):
+        """A report without its rank, its clock and its pulse. It serves for one slot."""
         now = time.time()
         steps, batches, lanes = self._counters(rank, now)
         report = wire.Report(0, 0, steps, batches, lanes, ending=wire.Ending() if last else None)
-        report.pulse = self._pulse(rank, range(max(since, slot - MAX_SLOTS), slot), *clock)
         if phase == "starting":
             frames = self._starting(report, now, in_full)
         else:
@@ -223,13 +232,12 @@ class Script:
             report.evidence = self._evidence(report, own) if hang else None
         return frames
 
-    def _pulse(self, rank, slots, early_s, doubt_s):
-        if not slots:
-            return None
-        readings = [self._counters(rank, wire.slot_time(each) - early_s) for each in slots]
-        steps, batches, lanes = zip(*readings, strict=True)
+    def _encode_pulse(self, rank, since, slot, early_s):
+        instants = (wire.slot_time(each) - early_s for each in range(since, slot))
+        steps, batches, lanes = zip(*(self._counters(rank, at) for at in instants), strict=True)
         counts = {lane: [each.get(lane, 0) for each in lanes] for lane in lanes[-1]}
-        return wire.Pulse(slots[0], list(steps), list(batches), counts, doubt_s=doubt_s)
+        pulse = {"slot": since, "steps": steps, "batches": batches, "lanes": counts}
+        return msgspec.json.encode(pulse)[1:] + b","
 
     def _pass(self, report, rank, now, exhausted):
         length = self._short[1] if self._short and self._short[0] == rank else self._length

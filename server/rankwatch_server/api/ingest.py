@@ -8,11 +8,11 @@ import logging
 from collections import deque
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from fastapi.responses import JSONResponse
 
 from rankwatch.address import URL_HEADER
 from rankwatch.encoding import encode
 from rankwatch.protocol import Hello, Reply
-from rankwatch_server.api.context import CurrentMonitor
 from rankwatch_server.live import clocks
 from rankwatch_server.live.decoding import RefusedError, decode
 from rankwatch_server.live.monitor import Monitor
@@ -64,7 +64,19 @@ class _Outbox:
 
 
 @router.websocket("/ingest")
-async def ingest(socket: WebSocket, monitor: CurrentMonitor) -> None:
+async def ingest(socket: WebSocket) -> None:
+    monitor: Monitor = socket.app.state.monitor  # a dependency would slow a storm of connections
+    room = monitor.registry.room
+    if not room.enter():
+        await socket.send_denial_response(JSONResponse({"detail": room.problem}, 503))
+        return
+    try:
+        await _listen(socket, monitor)
+    finally:
+        room.leave()
+
+
+async def _listen(socket: WebSocket, monitor: Monitor) -> None:
     await socket.accept()
     seats: dict[int, Seat | None] = {}
     outbox = _Outbox(socket, seats)

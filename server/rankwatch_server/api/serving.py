@@ -73,7 +73,7 @@ class Server(uvicorn.Server):
         self.run([self._listener])
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        capacity.prepare_process()
+        self.monitor.registry.room.fit_to(capacity.prepare_process())
         await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable
 
 from rankwatch.protocol import MAX_WORLD_SIZE, Hello, Reply
+from rankwatch_server.capacity import Room
 from rankwatch_server.diagnosis.snapshot import Claim, Snapshot
 from rankwatch_server.live.decoding import RefusedError
 from rankwatch_server.live.run import LiveRun, Seat
@@ -21,6 +22,7 @@ class Registry:
         self._settings = settings
         #: For a run that opens now.
         self.interval_s = settings.interval_s
+        self.room = Room()
         self.runs: dict[str, LiveRun] = {}
         self._newest: dict[tuple[str, str], LiveRun] = {}
 
