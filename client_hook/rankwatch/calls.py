@@ -11,8 +11,12 @@ from typing import Any, Literal
 from rankwatch.facts import facts
 from rankwatch.probes import stacks
 from rankwatch.protocol import Group, Op
+from rankwatch.recording import MAX_DIMENSIONS
 
 MAX_CHANNELS = 512
+#: Of the calls that are followed until they finish, and of the lines whose first call is reported.
+MAX_UNFINISHED = 1024
+MAX_SITES = 1024
 
 
 class Call:
@@ -54,7 +58,7 @@ class Call:
             state=self.state,
             age_s=round(time.monotonic() - self.at, 3),
             timeout_s=self.timeout_s,
-            shapes=[] if self.shape is None else [list(self.shape)],
+            shapes=[] if self.shape is None else [list(self.shape)[:MAX_DIMENSIONS]],
             dtype=None if self.dtype is None else str(self.dtype).rpartition(".")[2],
             peer=self.peer,
             tag=self.tag,

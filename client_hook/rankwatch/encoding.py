@@ -20,8 +20,19 @@ def clip(text: str, limit: int = 300) -> str:
     return text.encode(errors="replace").decode().replace("\0", "?")
 
 
+def compact(ranks: list[int]) -> Sequence[int]:
+    """The same ranks in the same order: as a range, if they are evenly spaced like most groups'."""
+    if len(ranks) > 1 and (step := ranks[1] - ranks[0]) > 0:
+        even = range(ranks[0], ranks[-1] + 1, step)
+        if len(even) == len(ranks) and list(even) == ranks:
+            return even
+    return ranks
+
+
 def spans(ranks: Sequence[int]) -> list[tuple[int, int, int]]:
     """Write ranks as the (start, stop, step) of as few ranges as one scan finds."""
+    if isinstance(ranks, range) and len(ranks) > 1 and ranks.step > 0:
+        return [(ranks[0], ranks[-1] + 1, ranks.step)]
     ordered = sorted(ranks)
     found, first = [], 0
     while first < len(ordered):

@@ -138,6 +138,7 @@ class Identifier:
         self._process = process
         self._given = rank, world_size
         self._known: Identity | None = None
+        self._known_from: object = None
         self._roster = os.environ.get(ROSTER_VARIABLE)
         self._started_at = time.monotonic()
         lineage, _, self._inherited = os.environ.get(OWNER_VARIABLE, "").partition(" ")
@@ -159,8 +160,11 @@ class Identifier:
     def identify(self) -> Identity | None:
         if facts.hosts_ranks:
             return None
+        known, placement = self._known, facts.placement
+        if known is not None and placement is self._known_from:
+            return known
         place, rendezvous = self._place()
-        known = self._known
+        self._known_from = placement
         if place is None or (known and (known.rank, known.world_size) == place):
             return known
         alone = place[1] == 1

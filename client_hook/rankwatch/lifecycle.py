@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
-import platform
+import sys
 import threading
 from dataclasses import dataclass
 
@@ -84,7 +84,7 @@ def _start(
     first = _target is None
     _target = _Target(address, clip(str(job or "").strip() or job_name(), 200), token)
     if first:
-        facts.versions.update(rankwatch=__version__, python=platform.python_version())
+        facts.versions.update(rankwatch=__version__, python=sys.version.split()[0])
         endings.install(before_hard_exit=_stop)
         atexit.register(_stop)
         if hasattr(os, "register_at_fork"):

@@ -10,7 +10,7 @@ import contextlib
 import encodings.idna  # noqa: F401  (or the first look-up imports it, perhaps during a fork)
 import json
 import logging
-import selectors
+import select
 import socket
 import time
 from typing import Any
@@ -25,16 +25,26 @@ from rankwatch.address import URL_HEADER, Address, is_token
 
 CONNECT_TIMEOUT_S = 5.0
 PING_EVERY_S = 10.0
-UNANSWERED_WARN_S = 5.0
+UNANSWERED_WARN_S = 10.0
+#: Also for the handshake, which can take half of this when a large job connects all at once. Ranks
+#: that gave up sooner would queue again behind their own abandoned handshakes, for good.
 UNANSWERED_DROP_S = 60.0
 MAX_REPLY_BYTES = 1 << 16
 
 _SILENT = logging.Logger("rankwatch.link", logging.CRITICAL + 1)  # outside the job's log tree
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # needs no descriptor
+#: Unlike select(), it takes any descriptor, and unlike epoll it needs none. Windows lacks it.
+_poll = getattr(select, "poll", None)
 
 
 class LinkError(OSError):
     """The server refused, closed or broke the connection."""
+
+
+class UnansweredError(LinkError):
+    """Something has accepted the connection, so the server is more likely busy than absent."""
+
+    def __init__(self) -> None:
+        super().__init__("it does not answer")
 
 
 class Link:
@@ -52,22 +62,26 @@ class Link:
                 raise LinkError("the token must be printable ASCII, with no spaces")
             request.headers["Authorization"] = f"Bearer {token}"
         self._protocol.send_request(request)
-        self._unsent = bytearray()
+        self._unsent = bytearray(b"".join(self._protocol.data_to_send()))
         self._pinged_at = time.monotonic()
-        self._answered = True
+        self._answered = False
+        #: The TLS socket, until its own handshake is over.
+        self._securing: Any = None
         self._would_block: tuple[type[Exception], ...] = (BlockingIOError, InterruptedError)
 
     def open(self) -> None:
+        """Blocks for TCP alone. The handshakes go on in ``wait()``."""
         address = self._address
         self._socket = socket.create_connection((address.host, address.port), CONNECT_TIMEOUT_S)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket.setblocking(False)
         if address.secure:
             import ssl
 
-            context = ssl.create_default_context()
-            self._socket = context.wrap_socket(self._socket, server_hostname=address.host)
+            self._socket = self._securing = ssl.create_default_context().wrap_socket(
+                self._socket, server_hostname=address.host, do_handshake_on_connect=False
+            )
             self._would_block += (ssl.SSLWantReadError, ssl.SSLWantWriteError)
-        self._socket.setblocking(False)
         self._pinged_at = time.monotonic()
 
     @property
@@ -76,9 +90,12 @@ class Link:
         return self._protocol.state is State.OPEN and not self._unsent
 
     @property
-    def unanswered_s(self) -> float:
-        waiting = not self._answered or self._protocol.state is State.CONNECTING
-        return time.monotonic() - self._pinged_at if waiting else 0.0
+    def is_lagging(self) -> bool:
+        """A ping has gone unanswered for a while. A slow handshake is nothing to speak of."""
+        return self._unanswered_s() > UNANSWERED_WARN_S and self._protocol.state is State.OPEN
+
+    def _unanswered_s(self) -> float:
+        return 0.0 if self._answered else time.monotonic() - self._pinged_at
 
     def send(self, data: bytes) -> None:
         self._protocol.send_binary(data)
@@ -90,12 +107,17 @@ class Link:
     def wait(self, timeout_s: float, alarm: socket.socket) -> list[dict[str, Any]]:
         """Sleep until the server speaks, the alarm rings or the time is up; give its replies."""
         assert self._socket is not None
-        self._flush()
-        ready = wait_for(timeout_s, alarm, self._socket, writable=bool(self._unsent))
-        replies = self._receive() if ready else []
-        connecting = self._protocol.state is State.CONNECTING
-        if self.unanswered_s > (CONNECT_TIMEOUT_S if connecting else UNANSWERED_DROP_S):
-            raise LinkError("it does not answer")
+        replies = []
+        if self._securing is not None:
+            self._secure(timeout_s, alarm)
+        else:
+            if self._unsent:
+                self._flush()
+            if wait_for(timeout_s, alarm, self._socket, writable=bool(self._unsent)):
+                replies = self._receive()
+                self._flush()  # the library may have a pong to send
+        if not self._answered and self._unanswered_s() > UNANSWERED_DROP_S:
+            raise UnansweredError
         return replies
 
     def finish(self, deadline: float, alarm: socket.socket) -> None:
@@ -103,6 +125,7 @@ class Link:
         with contextlib.suppress(OSError):
             if self._protocol.state is State.OPEN:
                 self._protocol.send_close(1000)
+                self._flush()
             while time.monotonic() < deadline:
                 self.wait(deadline - time.monotonic(), alarm)
         self.close()
@@ -112,6 +135,17 @@ class Link:
         if self._socket is not None:
             with contextlib.suppress(OSError):
                 self._socket.close()
+
+    def _secure(self, timeout_s: float, alarm: socket.socket) -> None:
+        import ssl
+
+        try:
+            self._securing.do_handshake()
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError) as wants:
+            writable = isinstance(wants, ssl.SSLWantWriteError)
+            wait_for(timeout_s, alarm, self._socket, writable=writable)
+        else:
+            self._securing = None
 
     def _flush(self) -> None:
         assert self._socket is not None
@@ -140,7 +174,7 @@ class Link:
             raise LinkError(protocol.close_rcvd.reason)
         if not data or protocol.close_rcvd is not None or protocol.parser_exc is not None:
             raise LinkError("it closed the connection")
-        self._answered = True
+        self._answered = protocol.state is not State.CONNECTING
         try:
             replies = [
                 json.loads(bytes(event.data))
@@ -169,12 +203,21 @@ def wait_for(
     writable: bool = False,
 ) -> bool:
     """Sleep until the alarm rings or the link is ready. True if the link has data."""
-    with _Selector() as selector:
-        selector.register(alarm, selectors.EVENT_READ)
+    timeout_s = max(0.0, timeout_s)
+    if _poll is None:
+        links = [] if link is None else [link]
+        readable = select.select([alarm, *links], links * writable, [], timeout_s)[0]
+        rang, has_data = alarm in readable, link in readable
+    else:
+        poll = _poll()
+        poll.register(alarm, select.POLLIN)
         if link is not None:
-            selector.register(link, selectors.EVENT_READ | selectors.EVENT_WRITE * writable)
-        ready = selector.select(max(0.0, timeout_s))
-    readable = [key.fileobj for key, events in ready if events & selectors.EVENT_READ]
-    if alarm in readable:
+            poll.register(link, select.POLLIN | select.POLLOUT * writable)
+        ready = poll.poll(timeout_s * 1000)
+        if not ready:
+            return False
+        numbers = [number for number, events in ready if events != select.POLLOUT]
+        rang, has_data = alarm.fileno() in numbers, link is not None and link.fileno() in numbers
+    if rang:
         alarm.recv(64)
-    return link in readable
+    return has_data

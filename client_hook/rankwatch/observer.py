@@ -7,18 +7,19 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from rankwatch.encoding import encode
+from rankwatch import budget
 from rankwatch.facts import facts
 from rankwatch.probes import endings, groups, inference, operations, recorder, replicas, stacks
 from rankwatch.probes.activity import ActivityProbe
 from rankwatch.probes.workers import WorkerStacks
-from rankwatch.protocol import Activity, Evidence, Pass, Phase, Report, Stack, Want
+from rankwatch.protocol import Activity, Doing, Error, Evidence, Pass, Phase, Report, Stack, Want
 from rankwatch.pulse import Sampler
 
 QUIET_S = 0.8
 MIN_DUMP_GAP_S = 0.5
 MAX_DUMP_GAP_S = 30.0
-MAX_STACK_BYTES = 7000
+#: A forecast needs a new loader's first few batches, so its first reports come a second apart.
+BRISK_REPORTS = 3
 
 T = TypeVar("T")
 
@@ -48,26 +49,61 @@ class Observer:
         self._evidence: Evidence | None = None
         self._evidence_for: object = None
         self._holds = False
+        #: What the last report said of the rank, if it was quiet.
+        self._stood: object = None
+        self._newest_loader = -1
+        self._brisk_reports = 0
 
     def glance(self) -> None:
-        guarded("activity", self._activity.glance)
+        if self._activity.spinning_at is not None:
+            guarded("activity", self._activity.glance)
 
     def is_quiet(self) -> bool:
         """Nothing has moved for longer than this job's steps explain."""
         quiet_s = time.monotonic() - self.sampler.moved_at
         return quiet_s > QUIET_S and quiet_s > 2 * (self.sampler.step_s or 0.0)
 
-    def report(self, rank: int, want: Want | None = None, *, final: bool = False) -> Report:
-        guarded("groups", groups.discover)
-        steps, batches, lanes = self.sampler.read()
-        now, quiet = time.monotonic(), self.is_quiet()
+    def has_urgent_news(self) -> bool:
+        """The rank has gone quiet, or begun its first pass. Cheap enough to ask at each slot."""
+        if self._newest_loader < 0 and facts.passes:
+            return True
+        return self._stood is None and self.is_quiet()
+
+    def has_news(self) -> bool:
+        """Whether the last report would mislead the server, were it left for a long interval."""
+        if self._stood is None:
+            passes = tuple(facts.passes)
+            is_new = any(each.about.loader > self._newest_loader for each in passes)
+            return is_new or self._brisk_reports > 0
+        if not self._holds or not self.is_quiet():
+            return True
         stack = guarded("stacks", stacks.training_stack) or []
+        activity = self._look(stack, quiet=True)
+        error = guarded("endings", lambda: endings.error(stuck=True, final=False))
+        situation = guarded("collectives", lambda: self._situation(activity.doing, stack))
+        return situation != self._evidence_for or self._standing(activity, error) != self._stood
+
+    def _standing(self, activity: Activity, error: Error | None) -> object:
+        """A busy rank's line changes all the time, and an idle one's is the verdict."""
+        idle = not activity.busy and (activity.doing, activity.where, self.workers.latest())
+        return idle, activity.shadowing, error, endings.thread_error, tuple(facts.phases)
+
+    def _look(self, stack: list[stacks.Line], *, quiet: bool) -> Activity:
         pending = self._evidence.pending if self._evidence and self._holds else []
         queued = any(op.on_device and op.name != "send" for op in pending)
-        moved_at, step_s = self.sampler.moved_at, self.sampler.step_s
-        activity = guarded(
-            "activity", lambda: self._activity.look(stack, moved_at, quiet=quiet, queued=queued)
-        )
+        try:
+            return self._activity.look(stack, self.sampler.moved_at, quiet=quiet, queued=queued)
+        except Exception as error:
+            facts.failed("activity", error)
+            return Activity()
+
+    def report(self, rank: int, want: Want | None = None, *, final: bool = False) -> Report:
+        """Unless it is the final one, the sampler has just been read."""
+        if guarded("groups", groups.discover) or final:
+            self.sampler.read()
+        steps, batches, lanes = self.sampler.latest
+        now, quiet, step_s = time.monotonic(), self.is_quiet(), self.sampler.step_s
+        stack = guarded("stacks", stacks.training_stack) or []
         report = Report(
             rank=rank,
             clock_s=0.0,
@@ -81,7 +117,7 @@ class Observer:
             communication_share=guarded(
                 "timing", lambda: recorder.communication_share(step_s or 0)
             ),
-            activity=activity or Activity(),
+            activity=self._look(stack, quiet=quiet),
             phase=_phase(now),
             pulse=self.sampler.take(),
             unsynced=guarded("replicas", replicas.unsynced),
@@ -94,6 +130,7 @@ class Observer:
             urgent = final or want == "evidence"
             guarded("collectives", lambda: self._add_evidence(report, stack, urgent=urgent))
         self._holds = report.evidence_holds
+        self._stood = self._standing(report.activity, report.error) if quiet else None
         moved = quiet and self._if_changed("stack", (stack, self.workers.latest())) is not None
         if moved or report.evidence or want == "stacks" or "stacks" not in self._sent:
             self._sent["stacks"] = True
@@ -104,43 +141,42 @@ class Observer:
 
     def _add_evidence(self, report: Report, stack: list[stacks.Line], *, urgent: bool) -> None:
         """Dump again only if what the last dump showed may have changed: it holds the GIL."""
-        holds = self._evidence is not None and self._evidence_for == self._situation(report, stack)
+        doing = report.activity.doing
+        holds = self._evidence is not None and self._evidence_for == self._situation(doing, stack)
         since_s = time.monotonic() - self._dumped_at
         final = report.ending is not None
         if final or since_s > (self._dump_gap_s if holds and not urgent else MIN_DUMP_GAP_S):
             before = self.sampler.progress
             lost_peer = report.error is not None and report.error.cause == "peer"
             try:
-                found = operations.gather(
-                    stack, report.activity.doing, lost_peer=lost_peer, final=final
-                )
+                found = operations.gather(stack, doing, lost_peer=lost_peer, final=final)
             except recorder.DeviceBusyError:
                 report.evidence_holds = holds
                 return
-            self._evidence = report.evidence = found
+            self._evidence = report.evidence = budget.fit_evidence(found)
             self._dump_gap_s = min(2 * self._dump_gap_s, MAX_DUMP_GAP_S) if holds else 2.0
             self._dumped_at = time.monotonic()
             self.sampler.read()
             holds = self.sampler.progress == before
-            self._evidence_for = holds and self._situation(report, stack)
+            self._evidence_for = holds and self._situation(doing, stack)
         report.evidence_holds = holds
 
-    def _situation(self, report: Report, stack: list[stacks.Line]) -> object:
+    def _situation(self, doing: Doing, stack: list[stacks.Line]) -> object:
         waiting = bool(self._evidence and self._evidence.pending)
-        doing = ("recorder" in facts.gaps or inference.is_lazy()) and report.activity.doing
-        return self.sampler.progress, doing, waiting and (stack, operations.completions())
+        inferred = ("recorder" in facts.gaps or inference.is_lazy()) and doing
+        return self.sampler.progress, inferred, waiting and (stack, operations.completions())
 
     def _all_stacks(self) -> list[Stack]:
         training, *others = stacks.all_stacks()
-        found = [training, *self.workers.latest(), *others]
-        while len(found) > 1 and len(encode(found)) > MAX_STACK_BYTES:
-            found.pop()
-        return found
+        return budget.fit_stacks([training, *self.workers.latest(), *others])
 
     def _changed_passes(self) -> list[Pass]:
         changed, sent = [], {}
+        self._brisk_reports = max(0, self._brisk_reports - 1)
         for record in tuple(facts.passes):
             number = record.about.number
+            if record.about.loader > self._newest_loader:
+                self._newest_loader, self._brisk_reports = record.about.loader, BRISK_REPORTS
             sent[number] = record.position, record.finished, record.is_open()
             if sent[number] != self._sent_passes.get(number):
                 changed.append(record.describe())

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 import linecache
 import os
 import re
 import sys
-import time
 import weakref
 from collections.abc import Callable
+from time import perf_counter
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -104,7 +103,7 @@ class PassRecord:
             self.mark()
         except Exception as error:
             facts.failed("loaders", error)
-        began = time.perf_counter()
+        began = perf_counter()
         try:
             batch = fetch(iterator)
         except StopIteration:
@@ -112,7 +111,7 @@ class PassRecord:
             facts.hurry()
             raise
         if self.timed:
-            facts.data_s += time.perf_counter() - began
+            facts.data_s += perf_counter() - began
         facts.batches += 1
         self.position += 1
         if self.position == self.about.length:
@@ -131,6 +130,8 @@ class PassRecord:
         position, rhythms = self.position, self._rhythms
         for lane in facts.lanes:
             count = lane.read()
+            if not count:
+                continue
             known = rhythms.get(lane.key)
             if known is None:
                 ops = count - self.start.get(lane.key, 0)
@@ -163,20 +164,17 @@ class PassRecord:
         is_open, exhausted = self.is_open(), self.exhausted
         finished = self.finished  # before the rhythms, which are then at least as new
         lanes = {lane.key for lane in facts.lanes}
-        return dataclasses.replace(
-            self.about,
-            finished=finished,
-            position=self.position,
-            state="open" if is_open else "exhausted" if exhausted else "abandoned",
-            evened=self.evened,
-            bounded=self.about.bounded or _is_bounded(self._drawn_at),
-            start=self.start or {},
-            rhythms={
-                key: Rhythm(batch, count, [*earlier, (every, ops, times)])
-                for key, (batch, count, every, ops, times, earlier) in self._rhythms.copy().items()
-                if key in lanes
-            },
-        )
+        now = Pass(**vars(self.about))
+        now.finished, now.position = finished, self.position
+        now.state = "open" if is_open else "exhausted" if exhausted else "abandoned"
+        now.evened, now.start = self.evened, self.start or {}
+        now.bounded = now.bounded or _is_bounded(self._drawn_at)
+        now.rhythms = {
+            key: Rhythm(batch, count, [*earlier, (every, ops, times)])
+            for key, (batch, count, every, ops, times, earlier) in self._rhythms.copy().items()
+            if key in lanes
+        }
+        return now
 
 
 @functools.lru_cache(maxsize=64)

@@ -12,7 +12,8 @@ import time
 from rankwatch.facts import facts
 from rankwatch.protocol import SLOT_S, Pulse, slot_time
 
-KEPT_SLOTS = 100
+#: The longest interval between reports is 100 slots, and a report can be late.
+KEPT_SLOTS = 128
 ON_TIME_S = 0.01
 
 _Reading = tuple[int, int, dict[str, int]]
@@ -24,7 +25,8 @@ class Sampler:
         self.progress: tuple[int, ...] = ()
         self._offset_s: float | None = None
         self._slot = int(self.moved_at / SLOT_S)
-        self._latest: _Reading = (0, 0, {})
+        self.due_at = slot_time(self._slot)
+        self.latest: _Reading = (0, 0, {})
         self._readings: collections.deque[tuple[_Reading, bool]] = collections.deque(
             maxlen=KEPT_SLOTS
         )
@@ -37,10 +39,7 @@ class Sampler:
             self._slot = int((time.monotonic() + offset_s) / SLOT_S) + 1
             self._readings.clear()
         self._offset_s = offset_s
-
-    @property
-    def due_at(self) -> float:
-        return slot_time(self._slot) - (self._offset_s or 0.0)
+        self.due_at = slot_time(self._slot) - offset_s
 
     @property
     def step_s(self) -> float | None:
@@ -50,20 +49,26 @@ class Sampler:
 
     def read(self) -> _Reading:
         now = time.monotonic()
-        lanes = facts.lanes
-        reading = facts.steps, facts.batches, {lane.key: lane.read() for lane in lanes}
-        issued = sum(lane.count for lane in lanes if not lane.background)
-        progress = reading[0], reading[1], issued, facts.milestones
+        steps, batches, issued, counts = facts.steps, facts.batches, 0, {}
+        for lane in facts.lanes:
+            counts[lane.key] = count = lane.read()
+            if not lane.background:
+                issued += count
+        reading, progress = (steps, batches, counts), (steps, batches, issued, facts.milestones)
         if progress != self.progress:
             self.progress, self.moved_at = progress, now
-            self._time_steps(now, reading[0], reading[1])
-        self._slot = max(self._slot, int((now + (self._offset_s or 0.0)) / SLOT_S) - KEPT_SLOTS)
+            self._time_steps(now, steps, batches)
+        offset_s = self._offset_s or 0.0
+        if now - self.due_at > KEPT_SLOTS * SLOT_S:
+            self._slot = max(self._slot, int((now + offset_s) / SLOT_S) - KEPT_SLOTS)
+            self.due_at = slot_time(self._slot) - offset_s
         while self.due_at <= now:
             # Counters only grow, so a late reading that equals the one before it is exact.
-            delayed = now - self.due_at > ON_TIME_S and reading != self._latest
+            delayed = now - self.due_at > ON_TIME_S and reading != self.latest
             self._readings.append((reading, delayed))
             self._slot += 1
-        self._latest = reading
+            self.due_at = slot_time(self._slot) - offset_s
+        self.latest = reading
         return reading
 
     def take(self) -> Pulse | None:

@@ -15,15 +15,18 @@ from rankwatch.address import Address
 from rankwatch.encoding import clip, encode
 from rankwatch.facts import adopt, current, facts
 from rankwatch.identity import Identifier, Identity
-from rankwatch.link import UNANSWERED_WARN_S, Link, wait_for
+from rankwatch.link import Link, UnansweredError, wait_for
 from rankwatch.observer import Observer
 from rankwatch.protocol import Ending, Hello, Message, Report, Want
 from rankwatch.terminal import say
 
 GOODBYE_S = 1.0
 MAX_RETRY_S = 4.0
+MAX_INTERVAL_S = 10.0
 HURRY_EVERY_S = 2.0
 HURRY_BURST = 4
+#: However long the server's interval, the rank looks this often for news that cannot wait.
+NEWS_EVERY_S = 1.0
 
 
 class Reporter:
@@ -46,9 +49,9 @@ class Reporter:
         self._runs: dict[Identity, str] = {}
         self._interval_s = 1.0
         self._want: Want | None = None
-        self._report_at = 0.0
+        self._reported_at = self._looked_at = 0.0
+        self._is_hurried = False
         self._hurried_until = 0.0
-        self._was_quiet = False
         self._retry_at = 0.0
         self._retry_s = 0.25
         self._warned = False
@@ -62,7 +65,7 @@ class Reporter:
         now = time.monotonic()
         if now > self._hurried_until - HURRY_BURST * HURRY_EVERY_S:
             self._hurried_until = max(now, self._hurried_until) + HURRY_EVERY_S
-            self._report_at = 0.0
+            self._is_hurried = True
             self._ring()
 
     def _ring(self) -> None:
@@ -91,15 +94,15 @@ class Reporter:
             try:
                 self._turn()
             except OSError as error:
-                self._disconnect(error.strerror or str(error) or type(error).__name__)
+                self._disconnect(error)
             except Exception as error:
                 facts.failed("reporter", error)
-                self._disconnect(repr(error))
+                self._disconnect(error)
                 time.sleep(0.1)
         try:
             self._say_goodbye(self._stop_by)
         except Exception as error:
-            self._disconnect(getattr(error, "strerror", None) or str(error))
+            self._disconnect(error)
 
     def _turn(self) -> None:
         sampler = self._observer.sampler
@@ -117,8 +120,8 @@ class Reporter:
             return
         for reply in self._link.wait(timeout_s, self._alarm):
             self._obey(reply)
-        if self._link.unanswered_s > UNANSWERED_WARN_S:
-            self._warn("it does not answer")
+        if self._link.is_lagging:
+            self._warn(UnansweredError())
 
     def _connect(self) -> Link:
         self._introduced = None
@@ -127,17 +130,27 @@ class Reporter:
         return self._link
 
     def _send_if_due(self, link: Link, identity: Identity) -> None:
-        now, quiet = time.monotonic(), self._observer.is_quiet()
-        due = self._want or now >= self._report_at or (quiet and not self._was_quiet)
-        if due or identity != self._introduced:
+        if identity is not self._introduced or self._is_due():
             self._introduce(link, identity)
-            want, self._want, self._was_quiet = self._want, None, quiet
-            self._report_at = now + self._interval_s - protocol.SLOT_S / 2
+            want, self._want, self._is_hurried = self._want, None, False
+            self._reported_at = self._looked_at = time.monotonic()
             link.send(encode(Message(report=self._observer.report(identity.rank, want))))
+
+    def _is_due(self) -> bool:
+        if self._want or self._is_hurried or self._observer.has_urgent_news():
+            return True
+        soon = time.monotonic() + protocol.SLOT_S / 2
+        if soon >= self._reported_at + self._interval_s:
+            return True
+        if soon < self._looked_at + NEWS_EVERY_S:
+            return False
+        self._looked_at = time.monotonic()
+        return self._observer.has_news()
 
     def _introduce(self, link: Link, identity: Identity) -> None:
         before = self._introduced
         if identity == before:
+            self._introduced = identity  # the same object, which is quicker to recognise
             return
         now = time.monotonic()
         if before is not None:  # the process has joined another world, so its old rank is over
@@ -164,7 +177,7 @@ class Reporter:
             self._runs = {self._introduced: clip(reply["run"])}
             self._retry_s = 0.25
         if _is_number(reply.get("interval_s")):
-            self._interval_s = min(max(reply["interval_s"], 0.2), 10.0)
+            self._interval_s = min(max(reply["interval_s"], 0.2), MAX_INTERVAL_S)
         if _is_number(reply.get("clock_offset_s")):
             self._observer.sampler.align(reply["clock_offset_s"])
         if reply.get("want") in ("report", "stacks", "evidence") and self._want != "evidence":
@@ -172,26 +185,33 @@ class Reporter:
         if isinstance(reply.get("notice"), str):
             say(reply["notice"])
 
-    def _disconnect(self, reason: str) -> None:
+    def _disconnect(self, error: Exception) -> None:
         if self._link is not None:
             self._link.close()
             self._link = None
-        self._warn(reason)
+        self._warn(error)
         # Spread the retries of many ranks, without drawing on the job's random numbers.
         self._retry_at = time.monotonic() + self._retry_s * (0.5 + os.urandom(1)[0] / 512)
         self._retry_s = min(2 * self._retry_s, MAX_RETRY_S)
 
-    def _warn(self, reason: str) -> None:
-        if not self._warned:
-            self._warned = True
-            reason = " ".join(clip(reason).split())
-            advice = (
-                "" if "RANKWATCH_" in reason else " Run `rankwatch serve`, or set RANKWATCH_URL."
-            )
-            say(
-                f"cannot report to {self._address.url} ({reason}). Training goes on, and "
-                f"rankwatch keeps trying.{advice}"
-            )
+    def _warn(self, error: Exception) -> None:
+        if self._warned:
+            return
+        self._warned = True
+        reason = (error.strerror or str(error)) if isinstance(error, OSError) else repr(error)
+        reason = " ".join(clip(reason or type(error).__name__).split())
+        if isinstance(error, UnansweredError):
+            advice = " It accepted the connection, so it may only be busy."
+        elif isinstance(error, socket.timeout):
+            advice = " It may be overloaded or behind a firewall; else check RANKWATCH_URL."
+        elif "RANKWATCH_" in reason:
+            advice = ""
+        else:
+            advice = " Run `rankwatch serve`, or set RANKWATCH_URL."
+        say(
+            f"cannot report to {self._address.url} ({reason}). Training goes on, and "
+            f"rankwatch keeps trying.{advice}"
+        )
 
     def _say_goodbye(self, deadline: float) -> None:
         identity = self.identifier.identify()
@@ -200,7 +220,7 @@ class Reporter:
         link = self._link or self._connect()
         while not link.ready:
             if time.monotonic() > deadline:
-                raise TimeoutError("it does not answer")
+                raise UnansweredError
             link.wait(deadline - time.monotonic(), self._alarm)
         self._introduce(link, identity)
         link.send(encode(Message(report=self._observer.report(identity.rank, final=True))))

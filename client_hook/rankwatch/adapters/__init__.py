@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+from collections.abc import Callable
+from typing import Any
 
 from rankwatch.facts import facts
 from rankwatch.patching import when_imported
@@ -24,14 +26,23 @@ _ADAPTERS = {
 
 def install() -> None:
     for framework, adapter in _ADAPTERS.items():
-        when_imported(framework, functools.partial(_attach, framework, adapter))
+        attach_when_imported(framework, adapter, functools.partial(_load, framework, adapter))
 
 
-def _attach(framework: str, adapter: str) -> None:
-    try:
-        package = framework.partition(".")[0]
-        if version := vars(sys.modules[package]).get("__version__"):
-            facts.versions[package] = str(version)
-        importlib.import_module(f"{__name__}.{adapter}").attach(sys.modules[framework])
-    except Exception as error:
-        facts.failed(adapter, error)
+def attach_when_imported(module: str, adapter: str, attach: Callable[[Any], None]) -> None:
+    """Give ``attach`` the module. Its failure shows as a gap, and never in the job's import."""
+
+    def guarded() -> None:
+        try:
+            attach(sys.modules[module])
+        except Exception as error:
+            facts.failed(adapter, error)
+
+    when_imported(module, guarded)
+
+
+def _load(framework: str, adapter: str, module: Any) -> None:
+    package = framework.partition(".")[0]
+    if version := vars(sys.modules[package]).get("__version__"):
+        facts.versions[package] = str(version)
+    importlib.import_module(f"{__name__}.{adapter}").attach(module)

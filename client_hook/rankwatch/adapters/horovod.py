@@ -9,7 +9,7 @@ import zlib
 from typing import Any
 
 from rankwatch import calls
-from rankwatch.calls import Call
+from rankwatch.calls import MAX_UNFINISHED, Call
 from rankwatch.encoding import clip, spans
 from rankwatch.facts import Lane, facts
 from rankwatch.patching import Function, observe, patch
@@ -18,7 +18,6 @@ from rankwatch.protocol import Group
 from rankwatch.recording import common_name
 
 MAX_NAMES = 8192
-MAX_UNFINISHED = 1024
 
 _REMEDY = "shard the data evenly, or call `hvd.join()` after the loop"
 _STARTS = re.compile(r"horovod_torch_(\w+?)(?:_async.*)?$")

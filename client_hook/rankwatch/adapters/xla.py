@@ -12,10 +12,11 @@ import threading
 from typing import Any
 
 from rankwatch import lifecycle
+from rankwatch.adapters import attach_when_imported
 from rankwatch.facts import facts
 from rankwatch.manual import REMEDY
 from rankwatch.passes import PassRecord, begin_pass
-from rankwatch.patching import Function, observe, patch, when_imported
+from rankwatch.patching import Function, observe, patch
 from rankwatch.probes import stacks, waits
 from rankwatch.probes.inference import LazyLane
 from rankwatch.protocol import Group
@@ -52,19 +53,9 @@ def attach(xla: Any) -> None:
         ("torch_xla.distributed.parallel_loader", _attach_to_loaders),
         ("torch_xla._internal.pjrt", _attach_to_launcher),
     ):
-        when_imported(module, _guarded(module, attach_to))
+        attach_when_imported(module, "xla", attach_to)
     if _is_rank_thread():
         _place()
-
-
-def _guarded(module: str, attach_to: Function) -> Function:
-    def attach_later() -> None:
-        try:
-            attach_to(sys.modules[module])
-        except Exception as error:
-            facts.failed("xla", error)
-
-    return attach_later
 
 
 def _attach_to_collectives(model: Any) -> None:
@@ -97,7 +88,7 @@ def _place() -> None:
 
 
 def _is_rank_thread() -> bool:
-    lines = stacks.thread_lines(threading.get_ident())[threading.get_ident()]
+    lines = stacks.lines_of(threading.get_ident())
     return any(function == "_thread_fn" and file.endswith("pjrt.py") for file, _, function in lines)
 
 

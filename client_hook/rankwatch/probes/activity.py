@@ -32,12 +32,12 @@ class ActivityProbe:
         self._used: dict[str, Usage] = {}
         self._wakeups = ""
         self._woke_at = 0.0
-        self._spinning_at: list[Line] | None = None
+        self.spinning_at: list[Line] | None = None
         self._stirred_at = 0.0
 
     def glance(self) -> None:
         """A loop of short waits for the device is mostly seen waiting, so look at it often."""
-        if self._spinning_at is not None and stacks.training_stack() != self._spinning_at:
+        if stacks.training_stack() != self.spinning_at:
             self._stirred_at = time.monotonic()
 
     def look(self, stack: list[Line], moved_at: float, *, quiet: bool, queued: bool) -> Activity:
@@ -46,7 +46,7 @@ class ActivityProbe:
         activity = Activity(where=stacks.locate(own), shadowing=facts.shadowing)
         if not quiet:
             self._measured_at, self._busy, self._wakeups = None, False, ""
-            self._spinning_at = None
+            self.spinning_at = None
             return activity
         now = time.monotonic()
         thread = next((t for t in threading.enumerate() if t.ident == facts.training_thread), None)
@@ -67,8 +67,8 @@ class ActivityProbe:
         return activity
 
     def _spins(self, stack: list[Line] | None, now: float) -> bool:
-        if stack != self._spinning_at:
-            self._spinning_at, self._stirred_at = stack, now
+        if stack != self.spinning_at:
+            self.spinning_at, self._stirred_at = stack, now
         return stack is not None and now - self._stirred_at >= MIN_INTERVAL_S
 
     def _keeps_waking(self, native_id: int, now: float) -> bool:

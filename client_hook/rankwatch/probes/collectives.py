@@ -11,7 +11,7 @@ import weakref
 from typing import Any
 
 from rankwatch import calls
-from rankwatch.calls import Call
+from rankwatch.calls import MAX_SITES, MAX_UNFINISHED, Call
 from rankwatch.facts import Lane, facts
 from rankwatch.patching import Function, patch
 from rankwatch.probes.groups import GroupLane, lane_of
@@ -38,8 +38,6 @@ _COLLECTIVES = {
 _ROOTED = {"broadcast", "reduce", "gather", "scatter"}
 _REDUCING = {"all_reduce", "reduce", "reduce_scatter"}
 _EXCHANGING = {"all_reduce", "broadcast", "all_gather", "reduce_scatter"}
-MAX_UNFINISHED = 1024
-MAX_SITES = 1024
 
 _sites: set[object] = set()
 

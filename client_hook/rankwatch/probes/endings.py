@@ -148,8 +148,7 @@ def _uncaught() -> Error | None:
 
 def _being_handled() -> Error | None:
     current: Any = getattr(sys, "_current_exceptions", dict)  # from Python 3.10
-    with stacks.collector_paused():
-        handled = current().get(facts.training_thread)
+    handled = stacks.without_collector(lambda: current().get(facts.training_thread))
     exception = handled[1] if isinstance(handled, tuple) else handled
     found = _describe(exception)
     if found is not None and exception is not None and exception.__traceback__ is not None:

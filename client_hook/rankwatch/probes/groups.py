@@ -14,14 +14,19 @@ import time
 import weakref
 import zlib
 from collections.abc import Callable, Sequence
-from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rankwatch import calls
-from rankwatch.encoding import clip, spans
+from rankwatch.encoding import clip, compact, spans
 from rankwatch.facts import Lane, facts
 from rankwatch.patching import Function, patch
 from rankwatch.protocol import Group
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+#: After this long, the groups that are left wait for the next look.
+LOOK_S = 0.002
 
 #: Called on the job's thread once torch has said which rank this process is.
 on_placement: Callable[[], None] = lambda: None  # noqa: E731
@@ -87,7 +92,8 @@ def attach(torch: Any) -> None:
     if not torch.distributed.is_available():
         return
     _c10d = torch.distributed.distributed_c10d
-    discover()
+    while discover():
+        pass
     patch(_c10d, "rendezvous", _wrap_rendezvous)
     patch(_c10d, "_new_process_group_helper", _wrap_creation)
 
@@ -103,25 +109,30 @@ def lane_of(process_group: Any) -> GroupLane | None:
     return _lanes.get(id(process_group))
 
 
-def discover() -> None:
-    """Find the groups that were made before ``watch()``, or in ways that we do not wrap."""
+def discover() -> bool:
+    """Find groups made before ``watch()``, or in ways that we do not wrap. True if it did."""
     if _c10d is None:
-        return
-    world = _c10d._world
+        return False
+    world, until = _c10d._world, None
     for process_group, name in list(world.pg_names.items()):
         if _forming or id(process_group) in _lanes or id(process_group) in _inherited:
             continue
         ranks = world.pg_group_ranks.get(process_group)
         if ranks is None:
             continue
-        members = sorted(ranks, key=ranks.__getitem__)
-        lane = _new_lane(name, members, world.pg_map[process_group][0], _timeout(process_group), 0)
+        if until is None:
+            until = time.perf_counter() + LOOK_S
+        elif time.perf_counter() > until:
+            break
+        backend, timeout = world.pg_map[process_group][0], _timeout(process_group)
+        lane = _new_lane(name, compact(sorted(ranks, key=ranks.__getitem__)), backend, timeout, 0)
         lane.bind(process_group)
         facts.issued[_creation_channel(lane.group)] = 1
         if process_group is world.default_pg:
             method = _c10d._default_pg_init_method or ""
             facts.placement = process_group.rank(), process_group.size(), method
             on_placement()
+    return until is not None
 
 
 def _new_lane(
@@ -221,12 +232,12 @@ def _wrap_creation(original: Function) -> Function:
 
 
 def _begin_creation(given: dict[str, Any]) -> tuple[GroupLane | None, calls.Call | None]:
-    members = list(given["global_ranks_in_group"])
+    members = compact(list(given["global_ranks_in_group"]))
     is_world = not members
     if is_world:
         method = facts.placement[2] if facts.placement else ""
         _place(given["group_rank"], given["group_size"], method)
-        members = list(range(given["group_size"]))
+        members = range(given["group_size"])
     elif facts.placement is None or facts.placement[0] not in members:
         return None, None
     name, timeout = given["group_name"], given.get("timeout")

@@ -16,8 +16,6 @@ from rankwatch.probes import stacks
 from rankwatch.probes.groups import GroupLane
 from rankwatch.protocol import Doing, Group, Op
 
-MAX_SITES = 1024
-
 _FROM_DDP = (
     (r"_sync_(module|params|buffers)|_broadcast_coalesced|_pre_forward", "broadcast"),
     (r"_verify_param", "all_gather"),
@@ -50,7 +48,7 @@ class LazyLane(Lane):
         if tensor is not None:
             call.shape, call.dtype = tuple(tensor.shape), tensor.dtype
         ends_a_loop = (markers or 0) > 1 and markers != (self.last and self.last.markers)
-        if ends_a_loop or (call.site not in self._sites and len(self._sites) < MAX_SITES):
+        if ends_a_loop or (call.site not in self._sites and len(self._sites) < calls.MAX_SITES):
             self._sites.add(call.site)
             facts.firsts.append(call.describe())
             facts.hurry()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 import re
 import sys
 import time
@@ -104,6 +103,8 @@ def _size_variable() -> str:
 
 
 def _dump(name: str, *, with_entries: bool = False) -> Dump:
+    import pickle  # torch has imported it, and a job without torch is spared it
+
     # Never with stack frames: the first such dump imports hundreds of modules.
     dump: Dump = pickle.loads(_dumpers[name](with_entries, False, False))
     return dump

@@ -52,10 +52,14 @@ class Stepper:
         self._exchanged = facts.exchanged
 
     def stepped(self, optimizer: Any) -> None:
-        if self._replica is None and self._replicas_seen != len(_replicas):
-            self._find_model(optimizer)
         replica = self._replica
+        if replica is None and self._replicas_seen != len(_replicas):
+            self._find_model(optimizer)
+            replica = self._replica
         if replica is None or replica.averaged:
+            return
+        if replica.synced and replica.forwards != self._forwards and replica.unsynced is None:
+            self._exchanged, self._forwards, self._bypassed = facts.exchanged, replica.forwards, 0
             return
         # The model's own size in all_reduce calls, in one step, is an exchange made by hand.
         by_hand = facts.exchanged - self._exchanged >= replica.elements / 2

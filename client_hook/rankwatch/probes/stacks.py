@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import gc
 import linecache
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from rankwatch.encoding import clip
 from rankwatch.facts import facts
@@ -18,6 +18,8 @@ from rankwatch.protocol import Frame, Stack
 
 #: File, line and function. Frames themselves are never kept: they hold the job's tensors.
 Line = tuple[str, int, str]
+
+T = TypeVar("T")
 
 MAX_DEPTH = 40
 MAX_THREADS = 16
@@ -71,7 +73,9 @@ def locate(line: Line | None) -> Frame | None:
     return None if line is None else describe(line)
 
 
+@functools.lru_cache(maxsize=256)
 def describe(line: Line) -> Frame:
+    """The frame is shared: never change it."""
     file, number, function = line
     own = is_own(file)
     return Frame(clip(file), number, clip(function), clip(source(line), 160) if own else "", own)
@@ -81,30 +85,30 @@ def source(line: Line) -> str:
     return linecache.getline(line[0], line[1]).strip()
 
 
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
+def without_collector(look: Callable[[], T]) -> T:
     """On Python 3.11 a collection inside ``sys._current_frames()`` deadlocks the process."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        yield
+        return look()
     finally:
         if was_enabled:
             gc.enable()
 
 
-def thread_lines(only: int | None = None) -> dict[int, list[Line]]:
+def thread_lines() -> dict[int, list[Line]]:
     """Each thread's lines, outermost first."""
-    with collector_paused():
-        return {
-            ident: _walk(frame)
-            for ident, frame in sys._current_frames().items()
-            if only is None or ident == only
-        }
+    return without_collector(
+        lambda: {ident: _walk(frame) for ident, frame in sys._current_frames().items()}
+    )
+
+
+def lines_of(thread: int) -> list[Line]:
+    return without_collector(lambda: _walk(sys._current_frames().get(thread)))
 
 
 def training_stack() -> list[Line]:
-    return thread_lines(facts.training_thread).get(facts.training_thread, [])
+    return lines_of(facts.training_thread)
 
 
 def all_stacks() -> list[Stack]:

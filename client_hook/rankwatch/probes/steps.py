@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-import threading
 import weakref
+from threading import get_ident
 from typing import Any
 
 from rankwatch import patching
@@ -16,9 +16,8 @@ from rankwatch.probes import replicas
 class _Count:
     """One optimizer's steps. ZeRO and subclasses that call ``super().step()`` nest the calls."""
 
-    def __init__(self, optimizer: Any) -> None:
-        key = id(optimizer)
-        self.alive = weakref.ref(optimizer, lambda _, forget=_counts.pop: forget(key, None))  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.alive: object = None
         self.steps = facts.steps
         self.entered = False
         self.replica = replicas.Stepper()
@@ -45,40 +44,49 @@ def _is_in_use(kind: Any) -> bool:
 
 def _wrap_step(original: Function) -> Function:
     def step(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-        _before_step(optimizer)
+        if patching.is_traced():
+            return original(optimizer, *args, **kwargs)
+        count = _counts.get(id(optimizer)) or _begin_count(optimizer)
+        count.entered = True
         loss = original(optimizer, *args, **kwargs)
-        _after_step(optimizer)
+        _count_step(count, optimizer)
         return loss
 
     return step
 
 
 def _before_step(optimizer: Any, *_: object) -> None:
-    if patching.is_traced():
-        return
-    try:
-        count = _counts.get(id(optimizer))
-        if count is None:
-            count = _counts[id(optimizer)] = _Count(optimizer)
-        count.entered = True
-    except Exception as error:
-        facts.failed("steps", error)
+    if not patching.is_traced():
+        (_counts.get(id(optimizer)) or _begin_count(optimizer)).entered = True
 
 
 def _after_step(optimizer: Any, *_: object) -> None:
+    if not patching.is_traced() and id(optimizer) in _counts:
+        _count_step(_counts[id(optimizer)], optimizer)
+
+
+def _begin_count(optimizer: Any) -> _Count:
+    count, key = _Count(), id(optimizer)
+    try:
+        count.alive = weakref.ref(optimizer, lambda _, forget=_counts.pop: forget(key, None))  # type: ignore[misc]
+        _counts[key] = count
+    except Exception as error:
+        facts.failed("steps", error)
+    return count
+
+
+def _count_step(count: _Count, optimizer: Any) -> None:
     """The job's step is that of its busiest optimizer, so that a GAN's two count once."""
-    if patching.is_traced():
+    if not count.entered:
         return
     try:
-        count = _counts.get(id(optimizer))
-        if count is not None and count.entered:
-            count.entered = False
-            count.steps += 1
-            if count.steps > facts.steps:
-                facts.steps = count.steps
-            else:
-                facts.milestones += 1
-            facts.training_thread = threading.get_ident()
-            count.replica.stepped(optimizer)
+        count.entered = False
+        count.steps += 1
+        if count.steps > facts.steps:
+            facts.steps = count.steps
+        else:
+            facts.milestones += 1
+        facts.training_thread = get_ident()
+        count.replica.stepped(optimizer)
     except Exception as error:
         facts.failed("steps", error)

@@ -91,7 +91,7 @@ def _watch_worker(thread: int, name: str) -> None:
     with contextlib.suppress(Exception):
         while True:
             time.sleep(LOOK_EVERY_S)
-            lines = stacks.thread_lines(thread).get(thread, [])
+            lines = stacks.lines_of(thread)
             fetch = next((i for i, line in enumerate(lines) if line[2] == "fetch"), None)
             if fetch is not None and lines == before:
                 data = json.dumps([time.monotonic(), name, lines[fetch:][-stacks.MAX_DEPTH :]])

@@ -1,0 +1,81 @@
+"""A server under load answers late and asks for fewer reports."""
+
+import itertools
+
+from rankwatch import pulse
+from rankwatch.protocol import SLOT_S
+from rankwatch.reporter import MAX_INTERVAL_S
+from tests.harness.job import Job
+from tests.harness.processes import wait_until
+from tests.hook.driving import SCRIPTS, cue, noted
+from tests.hook.listening import Listener
+
+EVENTFUL = SCRIPTS / "eventful.py"
+
+
+def test_a_slow_handshake_is_waited_for_in_silence(tmp_path):
+    with Listener() as listener:
+        listener.answering.clear()
+        with Job(EVENTFUL, 1, listener.url, tmp_path) as job:
+            wait_until(lambda: listener.handshakes, "a handshake")
+            steps = noted(job, "steps")
+            wait_until(lambda: noted(job, "steps") > steps + 100, "four timeouts of connecting")
+            listener.answering.set()
+            listener.next_report(lambda report: report["steps"] > steps + 100)
+            assert (listener.handshakes, job.output()) == (1, "")
+
+
+def test_a_job_that_ends_during_the_handshake_is_not_told_to_start_a_server(tmp_path):
+    with Listener() as listener:
+        listener.answering.clear()
+        with Job(SCRIPTS / "counting.py", 1, listener.url, tmp_path) as job:
+            wait_until(lambda: listener.handshakes, "a handshake")
+            cue(job, "stop")
+            assert job.wait() == [0]
+    (line,) = job.output().splitlines()
+    assert "may only be busy" in line
+    assert "rankwatch serve" not in line
+
+
+def test_news_does_not_wait_for_the_interval(tmp_path):
+    def is_doing(doing, busy):
+        wanted = {"doing": doing, "busy": busy}
+        return lambda report: wanted.items() <= ({"busy": True} | report["activity"]).items()
+
+    with Listener(interval_s=1e6) as listener, Job(EVENTFUL, 1, listener.url, tmp_path) as job:
+        listener.next_report(lambda report: True)
+        listener.reply(want="stacks")
+        listener.next_report(lambda report: "stacks" in report)
+
+        cue(job, "first pass")
+        listener.next_report(lambda report: "passes" in report)
+        listener.next_report(lambda report: report["passes"][0].get("position", 0) > 10)
+
+        cue(job, "work")
+        listener.next_report(lambda report: "evidence" in report)
+        listener.next_report(lambda report: report["activity"].get("busy", True))
+        cue(job, "sleep")
+        asleep = listener.next_report(is_doing("polling", busy=False))
+
+        cue(job, "resume")
+        listener.next_report(lambda report: report["steps"] > asleep["steps"])
+        cue(job, "sleep again")
+        listener.next_report(is_doing("polling", busy=False))
+
+        cue(job, "fail")
+        assert listener.next_report(lambda r: "error" in r)["error"]["message"] == "a bad shard"
+
+
+def test_no_slot_is_lost_at_the_longest_interval(monkeypatch):
+    now = 1000.0
+    monkeypatch.setattr(pulse, "time", type("Clock", (), {"monotonic": lambda: now}))
+    sampler, pulses = pulse.Sampler(), []
+    sampler.align(5.0)
+    for _ in range(5):
+        report_at = now + MAX_INTERVAL_S + 2 * SLOT_S
+        while now < report_at:
+            now = sampler.due_at
+            sampler.read()
+        pulses.append(sampler.take())
+    for earlier, later in itertools.pairwise(pulses):
+        assert earlier.slot + len(earlier.steps) == later.slot

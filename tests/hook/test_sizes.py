@@ -1,0 +1,69 @@
+"""However large the job, a rank's evidence and its account of a group stay small."""
+
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rankwatch import budget, recording
+from rankwatch.encoding import compact, encode, spans
+from rankwatch.protocol import Frame, Op, Stack
+from tests.harness.job import Job
+from tests.hook.driving import SCRIPTS, line_of
+from tests.hook.listening import Listener
+
+LIMIT_BYTES = 16_000
+SEEDED = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+
+texts = st.builds(str.__mul__, st.sampled_from('x"\1ß𠮷'), st.sampled_from([1, 30, 300]))
+frames = st.builds(Frame, texts, st.just(7), texts, texts, st.booleans())
+
+
+def test_a_sprawling_job_sends_16_kb_that_still_say_where_it_is(tmp_path):
+    with Listener() as listener, Job(SCRIPTS / "sprawling.py", 1, listener.url, tmp_path):
+        listener.next_report(lambda report: report.get("lanes", {}).get("manual") == 21)
+        listener.reply(want="evidence")
+        report = listener.next_report(lambda report: "evidence" in report)
+
+    for each in listener.reports:
+        costly = {key: each[key] for key in ("evidence", "stacks") if key in each}
+        assert len(json.dumps(costly, separators=(",", ":"))) <= LIMIT_BYTES
+    assert [op["channel"] for op in report["evidence"]["pending"]] == ["manual"]
+    lines = [frame["line"] for frame in report["stacks"][0]["frames"]]
+    assert line_of("sprawling.py", 'pause("never")') in lines
+
+
+@SEEDED
+@given(frames, frames, texts, st.integers(1, 60), st.integers(0, 600), st.integers(1, 20))
+def test_the_awaited_operation_and_the_innermost_line_outlive_any_cut(
+    outer, inner, name, waiting, channels, threads
+):
+    issued = {f"group/0>1#{tag}": 10**9 for tag in range(waiting + channels)}
+    shapes = [[10**6] * recording.MAX_DIMENSIONS] * recording.MAX_SHAPES
+    ops = [
+        Op("group", channel, 10**9, name, "pending", shapes=shapes, site=inner)
+        for channel in list(issued)[:waiting]
+    ]
+    ops[-1].awaited, inner.line = True, 8
+    evidence = budget.fit_evidence(recording.summarise(ops, issued))
+    stacks = budget.fit_stacks([Stack(name[:80], [*[outer] * 39, inner])] * threads)
+
+    assert len(encode({"evidence": evidence, "stacks": stacks})) <= LIMIT_BYTES
+    assert [op.site.line for op in evidence.pending if op.awaited] == [8]
+    assert stacks[0].frames[-1].line == 8
+    unfinished = {op.channel for op in ops}
+    assert unfinished & set(evidence.issued) == {op.channel for op in evidence.pending}
+
+
+@SEEDED
+@given(
+    st.lists(st.integers(0, 9), unique=True)
+    | st.builds(range, st.integers(0, 9), st.integers(0, 16_384), st.integers(1, 9)).map(list)
+)
+def test_compacting_a_group_changes_neither_its_order_nor_its_name(ranks):
+    assert list(compact(ranks)) == ranks
+    assert spans(compact(ranks)) == spans(ranks)
+
+
+def test_an_evenly_spaced_group_is_kept_as_a_range():
+    assert compact(list(range(3, 16_384, 8))) == range(3, 16_384, 8)
