@@ -1,0 +1,13 @@
+"""All the hook's benchmarks, one after another. Each also runs alone, and has its own flags.
+
+python -m benchmarks.hook
+"""
+
+import subprocess
+import sys
+
+codes = []
+for name in ("steps", "rival", "background", "startup", "memory", "groups"):
+    print(f"\npython -m benchmarks.hook.{name}", flush=True)
+    codes.append(subprocess.run([sys.executable, "-m", f"benchmarks.hook.{name}"]).returncode)
+sys.exit(any(codes))
