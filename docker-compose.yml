@@ -2,7 +2,7 @@
 name: rankwatch
 
 services:
-  server:
+  server: &server
     build: { context: ., target: server }
     restart: unless-stopped
     ports:
@@ -52,8 +52,32 @@ services:
     depends_on:
       server: { condition: service_healthy }
 
+  server-2: &further-server
+    <<: *server
+    profiles: [cluster]
+    ports: []
+    depends_on:
+      server: { condition: service_healthy }  # which has written the token that all of them use
+
+  server-3: *further-server
+
+  nginx:
+    profiles: [cluster]
+    image: nginx:stable-alpine
+    restart: unless-stopped
+    ports:
+      - "${RANKWATCH_CLUSTER_PUBLISH:-127.0.0.1:8640}:8642"
+    volumes:
+      - ./deploy/nginx.conf:/etc/nginx/nginx.conf:ro
+    ulimits:
+      nofile: 65536
+    depends_on:
+      server-2: { condition: service_healthy }
+      server-3: { condition: service_healthy }
+      postgres: { condition: service_healthy }
+
   postgres:
-    profiles: [postgresql]
+    profiles: [postgresql, cluster]
     image: postgres:17-alpine
     restart: unless-stopped
     environment:

@@ -1,6 +1,7 @@
 """What Compose makes of docker-compose.yml, and its commands, run with no container."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +41,18 @@ def test_the_profiles_add_the_demo_and_postgresql(services):
     assert server["RANKWATCH_DB"] == "postgresql://rankwatch@postgres/rankwatch"
     assert server["PGPASSWORD"] == postgres["POSTGRES_PASSWORD"] == "a@b"
     assert "ports" not in found["postgres"]
+
+
+def test_the_cluster_is_the_servers_that_nginx_names_on_one_database(services):
+    found = services("--profile", "cluster", RANKWATCH_POSTGRES_PASSWORD="a@b")
+    (mounted,) = found["nginx"]["volumes"]
+    assert mounted["source"].endswith("deploy/nginx.conf")
+    named = re.findall(r"server (\S+):8642", (FILE.parent / "deploy" / "nginx.conf").read_text())
+    assert set(found) == {*named, "nginx", "postgres"}
+    for name in named:
+        assert found[name]["environment"]["RANKWATCH_DB"].startswith("postgresql:")
+        assert found[name]["volumes"] == found["server"]["volumes"]
+    assert {name for name in found if found[name].get("ports")} == {"server", "nginx"}
 
 
 def test_the_health_check_needs_no_token(services, guarded):

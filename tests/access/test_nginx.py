@@ -1,8 +1,6 @@
 """The manual's own nginx snippet: TLS and a path prefix in front of a server with a token."""
 
 import re
-import shutil
-import socket
 import ssl
 import subprocess
 from pathlib import Path
@@ -14,6 +12,7 @@ from playwright.sync_api import expect
 
 from tests.access.driving import BEARER, RANKWATCH, SCRIPT, TOKEN, environment, run_job
 from tests.harness import processes
+from tests.harness.nginx import nginx
 from tests.harness.server import Server
 
 pytestmark = pytest.mark.integration
@@ -24,17 +23,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "deploying.md"
 def _configuration(folder, port, upstream):
     (site,) = re.findall(r"```nginx\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     site = site.replace("listen 443", f"listen 127.0.0.1:{port}").replace(":8642", f":{upstream}")
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    scratch = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
-    return (
-        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ {scratch}"
-        f"access_log {folder}/access.log; {site.replace('/etc/ssl/rankwatch', str(folder))} }}"
-    )
-
-
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+    return f"events {{}} http {{ {site.replace('/etc/ssl/rankwatch', str(folder))} }}"
 
 
 @pytest.fixture(scope="module")
@@ -43,16 +32,12 @@ def site(tmp_path_factory):
     request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -days 2"
     names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost"
     subprocess.run(f"{request} {names}".split(), cwd=folder, check=True, capture_output=True)
-    url, log = f"https://localhost:{port}/rankwatch", folder / "nginx.log"
-    with Server(folder, "--token", TOKEN, "--public-url", url) as server:
-        (folder / "nginx.conf").write_text(_configuration(folder, port, server.port))
-        program = shutil.which("nginx") or "/usr/sbin/nginx"
-        nginx = processes.start([program, "-e", "stderr", "-c", folder / "nginx.conf"], log)
-        try:
-            processes.wait_until(lambda: _listens(port), log.read_text)
-            yield SimpleNamespace(url=url, certificate=str(folder / "cert.pem"))
-        finally:
-            processes.kill(nginx)
+    url = f"https://localhost:{port}/rankwatch"
+    with (
+        Server(folder, "--token", TOKEN, "--public-url", url) as server,
+        nginx(folder, _configuration(folder, port, server.port), port),
+    ):
+        yield SimpleNamespace(url=url, certificate=str(folder / "cert.pem"))
     assert not [each for each in folder.glob("*.log") if TOKEN in each.read_text()]
 
 

@@ -1,5 +1,6 @@
 """Debian's PostgreSQL, on loopback with a folder of its own."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -23,13 +24,20 @@ class Postgresql:
         if self._user:
             shutil.chown(self._folder, self._user)
         self._run("initdb", "--auth=trust", "--username=rankwatch", "--no-sync", "--encoding=UTF8")
-        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -F"
-        self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
+        self._start()
         return self
 
     def __exit__(self, *_):
         self._run("pg_ctl", "stop", "--mode=immediate")
         shutil.rmtree(self._folder)
+
+    @contextlib.contextmanager
+    def down(self):
+        self._run("pg_ctl", "stop", "--mode=fast")
+        try:
+            yield
+        finally:
+            self._start()
 
     def create(self):
         """Give the URL of a new database."""
@@ -37,6 +45,10 @@ class Postgresql:
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
+
+    def _start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -F"
+        self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
 
     def _run(self, program, *arguments):
         command = [self._programs / program, "-D", "data", *arguments]

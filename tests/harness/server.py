@@ -25,8 +25,14 @@ class Server:
         self.http.close()
 
     def start(self):
+        self.launch()
+        self.wait_until_up()
+
+    def launch(self):
         command = [sys.executable, "-m", "rankwatch_server", "serve", *self._flags]
         self.process = processes.start(command, self.log)
+
+    def wait_until_up(self):
         processes.wait_until(self._is_up, self.log.read_text)
 
     def stop(self):

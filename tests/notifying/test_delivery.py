@@ -5,7 +5,6 @@ import socket
 import pytest
 import sqlalchemy as sa
 
-from rankwatch_server.store.notices import read_notices
 from tests.harness.postgresql import Postgresql
 from tests.harness.processes import free_port, wait_until
 from tests.harness.server import Server
@@ -17,7 +16,8 @@ from tests.server.wire import Rank, open_socket
 def stored(server):
     url = str(server.db).replace("postgresql:", "postgresql+psycopg:")
     engine = sa.create_engine(url if "://" in url else f"sqlite:///{url}", poolclass=sa.NullPool)
-    return {notice.id: notice.state for notice in read_notices(engine)}
+    with engine.connect() as connection:
+        return dict(connection.execute(sa.text("SELECT id, state FROM notices")).all())
 
 
 def events(messages):

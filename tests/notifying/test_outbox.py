@@ -43,8 +43,8 @@ def outbox_for(engine, monkeypatch):
     writer, started = Writer(engine), []
     writer.start()
 
-    def start(kind, url):
-        started.append(outboxes.Outbox(kind(url, 1, "warning"), writer))
+    def start(kind, url, *more):
+        started.append(outboxes.Outbox(kind(url, 1, "warning"), writer, *more))
         started[-1].start()
         return started[-1]
 
@@ -69,6 +69,18 @@ def test_a_wavering_severity_escalates_once(outbox_for, receiver):
     wait_until(lambda: not outbox.waiting(), "the outbox to empty")
     assert [each["event"] for each in hook.taken()] == ["fired", "escalated", "resolved"]
     assert hook.taken()[-1]["alert"]["severity"] == "critical"
+
+
+def test_after_a_freeze_nothing_is_sent_for_a_job_that_has_moved(outbox_for, receiver):
+    hook, doubts, thawed = receiver(), [], []
+    outbox = outbox_for(Webhook, hook.url, lambda: doubts.append(1) or bool(thawed))
+    outbox.tell(message(job="moved"))
+    outbox.tell(message(id="a2"))
+    wait_until(lambda: doubts, "an attempt to send")
+    outbox.forget({"moved"})
+    thawed.append(True)
+    wait_until(lambda: not outbox.waiting(), "the outbox to empty")
+    assert [each["alert"]["id"] for each in hook.taken()] == ["a2"]
 
 
 def test_the_pauses_double(outbox_for, receiver):

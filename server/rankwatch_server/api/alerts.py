@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
+import heapq
 from datetime import datetime
 
 from fastapi import APIRouter, HTTPException
@@ -11,7 +13,7 @@ from rankwatch_server.api.context import NOT_FOUND, CurrentMonitor, Page, second
 from rankwatch_server.diagnosis.findings import Kind, Severity
 from rankwatch_server.live import clocks
 from rankwatch_server.live.monitor import Monitor
-from rankwatch_server.store.reader import AlertFilter, PlacedAlert
+from rankwatch_server.store.reader import AlertFilter, PlacedAlert, age
 from rankwatch_server.views import alerts, models
 
 router = APIRouter(prefix="/alerts", tags=["alerts"])
@@ -45,9 +47,16 @@ async def get_alert(monitor: CurrentMonitor, alert_id: str) -> models.Alert:
 async def _find(monitor: Monitor, wanted: AlertFilter, limit: int) -> list[PlacedAlert]:
     """A live run's alerts come from memory, which is ahead of the database."""
     now = clocks.now()
-    runs = [r for r in monitor.registry.runs.values() if wanted.job in (None, r.snapshot.job)]
-    found = [(r.snapshot.job, r.snapshot.id, alert) for r in runs for alert in r.published(now)]
-    found = [each for each in found if wanted.accepts(*each)]
-    but = [alert.id for run in runs for alert in run.book.alerts]
+    found: list[PlacedAlert] = []
+    but: set[str] = set()
+    for run in reversed(monitor.registry.runs.values()):
+        job, run_id = run.snapshot.job, run.snapshot.id
+        if run.book.alerts and wanted.job in (None, job):
+            but.update([alert.id for alert in run.book.alerts])
+            accepted = wanted.among(job, run_id, run.published(now))
+            found += [(job, run_id, alert) for alert in reversed(accepted)]
+    found = heapq.nlargest(limit, found, key=age)
+    if len(found) == limit:  # nothing older can be among the newest
+        wanted = dataclasses.replace(wanted, since=found[-1][2].fired_at)
     found += await asyncio.to_thread(monitor.reader.alerts, wanted, but, limit)
-    return sorted(found, key=lambda each: (each[2].fired_at, each[2].id), reverse=True)
+    return sorted(found, key=age, reverse=True)

@@ -23,6 +23,7 @@ from rankwatch_server.api import (
 )
 from rankwatch_server.api.access import Gate
 from rankwatch_server.api.context import BlankMeansAbsent, CurrentMonitor
+from rankwatch_server.api.passing import PassOn
 from rankwatch_server.api.policy import BrowserPolicy
 from rankwatch_server.api.prefix import WithoutPrefix
 from rankwatch_server.live import retention
@@ -39,7 +40,9 @@ def create_app(monitor: Monitor, *, exposed: bool = False) -> FastAPI:
         await monitor.start()
         judging = asyncio.create_task(monitor.judge_forever())
         tidying = asyncio.create_task(retention.tidy_forever(monitor))
+        renewing = asyncio.create_task(monitor.custody.renew_forever())
         yield
+        renewing.cancel()
         judging.cancel()
         tidying.cancel()
         monitor.close()
@@ -57,6 +60,7 @@ def create_app(monitor: Monitor, *, exposed: bool = False) -> FastAPI:
     app.add_exception_handler(sa.exc.SQLAlchemyError, _database_failed)
     # The last is outermost. The gate must judge the very path that the router gets.
     app.add_middleware(BlankMeansAbsent)
+    app.add_middleware(PassOn, monitor)
     app.add_middleware(Gate, monitor.settings, exposed=exposed)
     app.add_middleware(WithoutPrefix, monitor.settings.public_url)
     app.add_middleware(BrowserPolicy)

@@ -27,7 +27,7 @@ async def export_run(monitor: CurrentMonitor, run: CurrentRun) -> Response:
     latest = run.published(clocks.now())
 
     def write() -> bytes:
-        but = [alert.id for alert in latest]
+        but = {alert.id for alert in latest}
         older = monitor.reader.alerts(AlertFilter(run=run_id), but, sys.maxsize)
         alerts = [*(alert for _, _, alert in reversed(older)), *latest]
         return exchange.write(saved, alerts, monitor.archive.ticks_of(run_id))
@@ -71,4 +71,8 @@ async def delete_run(monitor: CurrentMonitor, run: CurrentRun) -> None:
     """Also deletes its alerts and its history."""
     if run.seats or run.ended_at is None:
         raise HTTPException(409, f"Run {run.snapshot.id} is still going on.")
+    if await monitor.other_judge(run.snapshot.id) is not None:
+        raise HTTPException(
+            409, f"Another server holds the job of run {run.snapshot.id}: ask through the balancer."
+        )
     await monitor.delete(run.snapshot.id)

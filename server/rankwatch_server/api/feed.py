@@ -5,17 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextlib
 
+import sqlalchemy as sa
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from rankwatch_server.api.context import CurrentMonitor
 from rankwatch_server.live import clocks
 from rankwatch_server.live.monitor import Monitor
+from rankwatch_server.store.database import reason
 from rankwatch_server.views import basics, models
 
 router = APIRouter()
 
 EVERY_S = 1.0
-NO_SUCH_RUN = 4404
+NO_SUCH_RUN, SERVICE_RESTART = 4404, 1012
 
 
 @router.websocket("/live")
@@ -25,13 +27,11 @@ async def live(
     await socket.accept()
     closed = asyncio.create_task(_until_closed(socket))
     with contextlib.suppress(WebSocketDisconnect, RuntimeError):
-        while not closed.done():
-            message = await _message(monitor, job, run)
-            if message is None:
-                await socket.close(NO_SUCH_RUN, "no such run")
-                break
-            await socket.send_text(message.model_dump_json())
-            await asyncio.wait([closed], timeout=EVERY_S)
+        await (
+            _list_runs(socket, monitor, job, closed)
+            if run is None
+            else _follow(socket, monitor, run, closed)
+        )
     closed.cancel()
 
 
@@ -40,14 +40,47 @@ async def _until_closed(socket: WebSocket) -> None:
         pass
 
 
-async def _message(monitor: Monitor, job: str | None, run_id: str | None) -> models.Feed | None:
-    now = clocks.now()
-    feed = models.Feed(now=basics.moment(now), problem=monitor.writer.problem)
-    if run_id is None:
-        runs = [run for run in monitor.registry.runs.values() if job in (None, run.snapshot.job)]
-        feed.runs = [run.summary(now) for run in reversed(runs) if run.verdict.situation.states]
-    elif found := await monitor.find(run_id):
-        feed.run = found.detail(now)
-    else:
-        return None
-    return feed
+async def _list_runs(
+    socket: WebSocket, monitor: Monitor, job: str | None, closed: asyncio.Task[None]
+) -> None:
+    custody = monitor.custody
+    while not closed.done():
+        found: dict[str, models.Run] = {}
+        if custody.elsewhere and not custody.is_cut_off:
+            with contextlib.suppress(sa.exc.SQLAlchemyError):
+                others = await asyncio.to_thread(
+                    monitor.reader.judged_by_others, custody.server, job
+                )
+                found = {run.id: run for run in others}
+        feed, now = _empty(monitor), clocks.now()
+        for run_id, run in monitor.registry.runs.items():
+            if job in (None, run.snapshot.job) and run.verdict.situation.states:
+                found[run_id] = run.summary(now)
+        feed.runs = sorted(found.values(), key=lambda run: run.started_at, reverse=True)
+        await socket.send_text(feed.model_dump_json())
+        await asyncio.wait([closed], timeout=EVERY_S)
+
+
+async def _follow(
+    socket: WebSocket, monitor: Monitor, run_id: str, closed: asyncio.Task[None]
+) -> None:
+    judges: set[int | None] = set()
+    while not closed.done():
+        feed = _empty(monitor)
+        try:
+            judge, run = await monitor.other_judge(run_id), await monitor.find(run_id)
+            if run is None:
+                return await socket.close(NO_SUCH_RUN, "no such run")
+            if judge is not None and judges - {judge}:  # a new connection finds that server
+                return await socket.close(SERVICE_RESTART, "the run has moved")
+            judges.add(judge)
+            feed.run = await monitor.detail(run)
+        except sa.exc.SQLAlchemyError as error:
+            feed.problem = f"Cannot read the database ({reason(error)})."
+        await socket.send_text(feed.model_dump_json())
+        await asyncio.wait([closed], timeout=EVERY_S)
+    return None
+
+
+def _empty(monitor: Monitor) -> models.Feed:
+    return models.Feed(now=basics.moment(clocks.now()), problem=monitor.writer.problem)

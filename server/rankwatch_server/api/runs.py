@@ -58,7 +58,7 @@ async def list_runs(
     wanted, now = RunFilter(job, state or (), search and search.strip()), clocks.now()
     in_memory = [run for run in monitor.registry.runs.values() if job in (None, run.snapshot.job)]
     found = [run.summary(now) for run in in_memory if run.verdict.situation.states]
-    but = [run.id for run in found]
+    but = {run.id for run in found}
     found = [run for run in found if wanted.accepts(run)]
     found += await asyncio.to_thread(monitor.reader.runs, wanted, but, page.needs)
     shown, next_offset = page.of(sorted(found, key=lambda run: run.started_at, reverse=True))
@@ -66,8 +66,8 @@ async def list_runs(
 
 
 @router.get("/{run_id}", responses=NOT_FOUND)
-async def get_run(run: CurrentRun) -> models.RunDetail:
-    return run.detail(clocks.now())
+async def get_run(monitor: CurrentMonitor, run: CurrentRun) -> models.RunDetail:
+    return await monitor.detail(run)
 
 
 @router.get("/{run_id}/ranks", responses=NOT_FOUND)

@@ -4,56 +4,56 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections import OrderedDict
+import logging
+from collections.abc import Coroutine
+from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from rankwatch.protocol import Hello
 from rankwatch_server.live import clocks
+from rankwatch_server.live.custody import LOAD_TIMEOUT_S, UNREACHABLE, Custody
+from rankwatch_server.live.decoding import RefusedError
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.rounds import Rounds
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.live.saving import save
+from rankwatch_server.live.stored import StoredRuns
 from rankwatch_server.notifying.notifier import Notifier
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.archive import Archive
 from rankwatch_server.store.notices import read_notices
 from rankwatch_server.store.reader import Reader
-from rankwatch_server.store.writer import Writer
+from rankwatch_server.store.writer import BATCH_EVERY_S, Writer
+from rankwatch_server.views import models
 
-CACHED_RUNS = 8
+log = logging.getLogger("rankwatch")
+
+#: An id that was not found is not looked for again for this long, whatever the number of ranks.
+MISSING_S = 60.0
+#: PostgreSQL indexes no more than about 2,700, and one such name would fail every job's writes.
+MAX_JOB_BYTES = 2000
 
 
 class Monitor:
     def __init__(self, settings: Settings, engine: sa.Engine) -> None:
         self.settings = settings
         self.registry = Registry(settings)
-        self.reader, self.writer = Reader(engine), Writer(engine)
+        self.custody = Custody(engine, self)
+        self.reader, self.writer = Reader(engine), Writer(engine, self.custody.fence)
         self.archive = Archive(engine)
-        self.notifier = Notifier(settings, self.writer)
+        self.notifier = Notifier(settings, self.writer, self.custody.is_sure)
         self.rounds = Rounds(settings, self.registry, self.writer, self.notifier)
         self._engine = engine
         #: The server is shutting down, so the sockets that now close say nothing of their ranks.
         self.closing = False
-        self._stored: OrderedDict[str, LiveRun] = OrderedDict()
+        self._stored = StoredRuns(self.reader, settings)
+        self._revivals: dict[tuple[str, str], asyncio.Task[None]] = {}
 
     async def start(self) -> None:
         self.writer.start()
-        for run_id in await asyncio.to_thread(self.reader.unfinished_runs):
-            await self.revive(run_id)
-        await self._resume_notices()
-
-    async def _resume_notices(self) -> None:
-        """The targets may be others than before, and alerts may have ended in their absence."""
-        self.notifier.restore(await asyncio.to_thread(read_notices, self._engine))
-        links, runs = self.notifier.links(), self.registry.runs
-        for run_id, run in runs.items():
-            run.link = links.get(run_id, "")
-            self.notifier.tell(
-                run.snapshot, run.verdict.state, run.book.alerts, self.rounds.link(run)
-            )
-        firing = {alert.id for run in runs.values() for alert in run.book.firing}
-        self.notifier.abandon(lambda alert: alert.id not in firing, clocks.now())
+        await self.custody.start(await asyncio.to_thread(self.reader.unfinished_jobs))
         self.notifier.start()
 
     def close(self) -> None:
@@ -61,29 +61,30 @@ class Monitor:
         for run in self.registry.runs.values():
             save(self.writer, run, clocks.now())
         self.writer.close()
+        self.custody.close()
+
+    async def judge_forever(self) -> None:
+        while not self.closing:
+            await self.rounds.next()
 
     async def find(self, run_id: str) -> LiveRun | None:
-        """A live run, or a stored one as it was when it was last judged."""
-        run = self.registry.runs.get(run_id) or self._stored.get(run_id)
-        if run is None and (found := await asyncio.to_thread(self.reader.run, run_id)):
-            restored = LiveRun.restore(*found, self.settings, clocks.now())
-            run = self.registry.runs.get(run_id) or self._stored.setdefault(run_id, restored)
-            if len(self._stored) > CACHED_RUNS:
-                self._stored.popitem(last=False)
-        return run
+        """A live run, or a stored one as it was when it was last saved."""
+        return self.registry.runs.get(run_id) or await self._stored.find(run_id)
 
-    async def prepare_for(self, hello: Hello) -> None:
-        """Awaited before a rank is admitted, so that it finds the run that it belongs to."""
-        if hello.run is not None:
-            with contextlib.suppress(sa.exc.SQLAlchemyError):
-                await self.revive(hello.run)
+    async def detail(self, run: LiveRun) -> models.RunDetail:
+        """Another server saves a live run's summary more often than its ranks."""
+        detail = run.detail(clocks.now())
+        if run.ended_at is None and self.registry.runs.get(detail.id) is not run:
+            summary = await asyncio.to_thread(self.reader.summary, detail.id)
+            return detail.model_copy(update=dict(summary or {}))
+        return detail
 
-    async def revive(self, run_id: str) -> None:
-        """Make a stored run live again, for ranks that come back to it."""
-        run = await self.find(run_id)
-        if run is not None and run_id not in self.registry.runs:
-            self._stored.pop(run_id, None)
-            self.registry.add(run)
+    async def other_judge(self, run_id: str) -> int | None:
+        """The server that holds the run's job, if that is another."""
+        if run_id in self.registry.runs:
+            return None
+        server = await asyncio.to_thread(self.reader.judge_of, run_id)
+        return None if server == self.custody.server else server
 
     async def delete(self, run_id: str) -> None:
         """For a run that has ended. What the writer still holds of it must not bring it back."""
@@ -92,8 +93,83 @@ class Monitor:
             await asyncio.to_thread(self.writer.flush)
         self.notifier.abandon(lambda alert: alert.run == run_id, clocks.now())
         await asyncio.to_thread(self.archive.delete, run_id)
-        self._stored.pop(run_id, None)
 
-    async def judge_forever(self) -> None:
-        while not self.closing:
-            await self.rounds.next()
+    async def prepare_for(self, hello: Hello) -> None:
+        """Awaited before a rank is admitted, so that it finds the run that it belongs to."""
+        job, run_id = hello.job, hello.run
+        if "\0" in job:  # the registry refuses it, and PostgreSQL could not store it
+            return
+        if self.custody.is_shared and len(job.encode()) > MAX_JOB_BYTES:
+            raise RefusedError(f"the job's name is over {MAX_JOB_BYTES} bytes: set RANKWATCH_JOB")
+        await self.custody.obtain(job)
+        if run_id is None or run_id in self.registry.runs or self.custody.is_cut_off:
+            return
+        if (job, run_id) not in self._revivals:
+            self._revivals[job, run_id] = asyncio.create_task(self._revive(job, run_id))
+        await asyncio.shield(self._revivals[job, run_id])
+        await self.custody.obtain(job)  # it may have left meanwhile
+
+    async def _revive(self, job: str, run_id: str) -> None:
+        """Make a run that has ended live again, for ranks that come back to it."""
+        held_since, run = self.custody.held.get(job), None
+        with contextlib.suppress(*UNREACHABLE):
+            run = await asyncio.wait_for(asyncio.to_thread(self._restore, run_id), LOAD_TIMEOUT_S)
+        if run is None or run.snapshot.job != job:
+            asyncio.get_running_loop().call_later(MISSING_S, self._revivals.pop, (job, run_id))
+            return
+        del self._revivals[job, run_id]
+        still_held = held_since is not None and self.custody.held.get(job) == held_since
+        if still_held and run_id not in self.registry.runs:
+            self.registry.add(run)
+
+    def _restore(self, run_id: str) -> LiveRun | None:
+        try:
+            found = self.reader.run(run_id)
+        except msgspec.DecodeError as error:
+            log.error("cannot read run %s from the database: %s", run_id, error)
+            return None
+        return LiveRun.restore(*found, self.settings, clocks.now()) if found else None
+
+    async def take_up(self, jobs: set[str]) -> None:
+        """The targets may be others than before, and alerts may have ended in their absence."""
+        live = set(self.registry.runs)
+
+        def read() -> list[LiveRun]:
+            stored = [each for each in self.reader.unfinished_runs(jobs) if each not in live]
+            return [run for each in stored if (run := self._restore(each))]
+
+        restored = await asyncio.to_thread(read)
+        notices = await asyncio.to_thread(read_notices, self._engine, jobs)
+        with self.writer.together():
+            self.notifier.restore(notices)
+            links = self.notifier.links()
+            for run in (run for run in restored if run.snapshot.id not in self.registry.runs):
+                self.registry.add(run).link = links.get(run.snapshot.id, "")
+                link = self.rounds.link(run)
+                self.notifier.tell(run.snapshot, run.verdict.state, run.book.alerts, link)
+            firing = {alert.id for run in self._runs_of(jobs) for alert in run.book.firing}
+            self.notifier.abandon(
+                lambda alert: alert.job in jobs and alert.id not in firing, clocks.now()
+            )
+
+    def put_down(self, jobs: set[str]) -> Coroutine[Any, Any, None]:
+        """If the jobs are another server's already, the writer discards what is saved here."""
+        for run in self._runs_of(jobs):
+            save(self.writer, run, clocks.now())
+            self.registry.remove(run)
+            run.evict()
+        self.notifier.forget(jobs)
+        return self._write_out(jobs)
+
+    async def _write_out(self, jobs: set[str]) -> None:
+        while self.notifier.is_sending(jobs):  # or the next server would send that notice again
+            await asyncio.sleep(0.05)
+        await asyncio.to_thread(self.writer.flush)
+        while self.writer.problem is not None:
+            await asyncio.sleep(BATCH_EVERY_S)
+
+    def busy_jobs(self) -> set[str]:
+        return {run.snapshot.job for run in self.registry.runs.values()} | self.notifier.jobs()
+
+    def _runs_of(self, jobs: set[str]) -> list[LiveRun]:
+        return [run for run in self.registry.runs.values() if run.snapshot.job in jobs]

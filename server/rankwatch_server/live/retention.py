@@ -32,7 +32,8 @@ async def tidy(monitor: Monitor, now: float) -> None:
         for run_id in await asyncio.to_thread(
             archive.ended_before, now - settings.keep_days * DAY_S
         ):
-            if run_id not in monitor.registry.runs:
+            # The server that holds its job removes it, and knows whether it is live again.
+            if await monitor.other_judge(run_id) is None and run_id not in monitor.registry.runs:
                 await monitor.delete(run_id)
     if settings.full_history_s:
         await asyncio.to_thread(archive.thin, now, settings.full_history_s)

@@ -25,8 +25,8 @@ class Notice:
         return notice
 
     def row(self, target: str) -> StoredNotice:
-        text = self.message.model_dump_json()
-        return StoredNotice(self.message.id, target, self.made_at, self.state, text)
+        text, job = self.message.model_dump_json(), self.message.alert.job
+        return StoredNotice(self.message.id, target, self.made_at, self.state, text, job)
 
 
 @dataclass(eq=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from rankwatch_server.alerts.lifecycle import AlertRecord
 from rankwatch_server.diagnosis.findings import RunState
@@ -21,18 +21,29 @@ CLOSE_S = 2.0
 
 
 class Notifier:
-    def __init__(self, settings: Notifying, writer: Writer) -> None:
+    def __init__(self, settings: Notifying, writer: Writer, is_sure: Callable[[], bool]) -> None:
         self._writer = writer
-        self.outboxes = [Outbox(target, writer) for target in targets.configured(settings)]
+        self.outboxes = [Outbox(each, writer, is_sure) for each in targets.configured(settings)]
 
     def restore(self, rows: list[StoredNotice]) -> None:
         for outbox in self.outboxes:
             outbox.restore(row for row in rows if row.target == outbox.target.key)
         # Not at once: one start without the flag should not cost a target its notices.
         keys, old_at = {o.target.key for o in self.outboxes}, time.time() - GIVE_UP_AFTER_S
-        self._writer.delete_notices(
-            [row.id for row in rows if row.target not in keys and row.made_at < old_at]
-        )
+        for row in rows:
+            if row.target not in keys and row.made_at < old_at:
+                self._writer.delete_notices(row.job, [row.id])
+
+    def forget(self, jobs: Collection[str]) -> None:
+        for outbox in self.outboxes:
+            outbox.forget(jobs)
+
+    def jobs(self) -> set[str]:
+        """Those with an incident that some target has yet to hear the end of."""
+        return {job for outbox in self.outboxes for job in outbox.jobs()}
+
+    def is_sending(self, jobs: Collection[str]) -> bool:
+        return any(outbox.sending_for in jobs for outbox in self.outboxes)
 
     def start(self) -> None:
         for outbox in self.outboxes:

@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from rankwatch_server.notifying.incidents import Incident, Notice
 from rankwatch_server.notifying.messages import EVENTS, Message
@@ -22,11 +22,17 @@ MAX_RETRY_S = 60.0
 GIVE_UP_AFTER_S = 86_400.0
 #: A database that takes nothing for this long must not keep a hang from people.
 UNSTORED_S = 10.0
+UNSURE_RETRY_S = 0.1
 
 
 class Outbox:
-    def __init__(self, target: Target, writer: Writer) -> None:
-        self.target, self._writer = target, writer
+    def __init__(
+        self, target: Target, writer: Writer, is_sure: Callable[[], bool] = lambda: True
+    ) -> None:
+        """``is_sure`` is false while another server may have taken over, unknown to this one."""
+        self.target, self._writer, self._is_sure = target, writer, is_sure
+        #: The job of the notice that is on its way, until its outcome is with the writer.
+        self.sending_for: str | None = None
         #: Notices "sent" and "dropped", and attempts that "failed".
         self.counts: Counter[str] = Counter()
         self._incidents: dict[str, Incident] = {}
@@ -38,10 +44,25 @@ class Outbox:
         self._thread = threading.Thread(target=self._run, name=target.name, daemon=True)
 
     def restore(self, rows: Iterable[StoredNotice]) -> None:
+        restored: dict[str, Incident] = {}
         for notice in sorted(map(Notice.restore, rows), key=_stage):
-            incident = self._incidents.setdefault(notice.message.alert.id, Incident(notice.message))
+            incident = restored.setdefault(notice.message.alert.id, Incident(notice.message))
             incident.latest = notice.message
             incident.notices.append(notice)
+        with self._lock:
+            self._incidents = restored | self._incidents
+        self._news.set()
+
+    def forget(self, jobs: Collection[str]) -> None:
+        """Their rows stay, for the server that judges them next."""
+        with self._lock:
+            for key, incident in list(self._incidents.items()):
+                if incident.latest.alert.job in jobs:
+                    del self._incidents[key]
+
+    def jobs(self) -> set[str]:
+        with self._lock:
+            return {incident.latest.alert.job for incident in self._incidents.values()}
 
     def start(self) -> None:
         self._thread.start()
@@ -94,16 +115,28 @@ class Outbox:
             # incident's, and lets no firing alert lapse.
             first = min(queued, key=lambda pair: (pair[0].failures, pair[0].made_at), default=None)
             if stalest and due_in_s is not None and due_in_s <= 0 and not _is_untried(first):
-                self._closing.wait(self._repeat(stalest))
+                pause_s = self._repeat(stalest)
             elif first is not None:
-                self._closing.wait(self._deliver(*first))
+                pause_s = self._deliver(*first)
             else:
                 self._news.wait(due_in_s)
+                continue
+            self.sending_for = None
+            self._closing.wait(pause_s)
+
+    def _begin_sending(self, incident: Incident) -> bool:
+        alert = incident.latest.alert
+        with self._lock:
+            if self._is_sure() and self._incidents.get(alert.id) is incident:
+                self.sending_for = alert.job
+            return self.sending_for is not None
 
     def _deliver(self, notice: Notice, incident: Incident) -> float:
         """Gives the time to pause for."""
         if not notice.failures and self._writer.problem is None:
             notice.stored.wait(UNSTORED_S)
+        if not self._begin_sending(incident):
+            return UNSURE_RETRY_S
         alert = notice.message.alert.model_copy(update={"stored": notice.stored.is_set()})
         error = self._attempt(notice.message.model_copy(update={"alert": alert}))
         if error is None:
@@ -116,6 +149,8 @@ class Outbox:
         return self._pause_s(error)
 
     def _repeat(self, incident: Incident) -> float:
+        if not self._begin_sending(incident):
+            return UNSURE_RETRY_S
         with self._lock:
             if incident.next_notice is not None:
                 return 0.0
@@ -153,9 +188,10 @@ class Outbox:
             notice.state = "sent" if sent else "dropped"
             incident.repeat_at = time.monotonic() + (self.target.repeat_every_s or 0.0)
             if is_last:
-                del self._incidents[notice.message.alert.id]
+                self._incidents.pop(notice.message.alert.id, None)
         if is_last:
-            self._writer.delete_notices([each.message.id for each in incident.notices])
+            ids = [each.message.id for each in incident.notices]
+            self._writer.delete_notices(notice.message.alert.job, ids)
         else:
             self._writer.put_notice(notice.row(self.target.key))
         self._writer.hurry()

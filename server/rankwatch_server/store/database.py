@@ -18,6 +18,8 @@ from rankwatch_server.store import filesystems
 log = logging.getLogger("rankwatch")
 
 CONNECT_TIMEOUT_S = 5
+#: The first key of our advisory locks. The second is a server's id, or 0 for migrating.
+LOCK_CLASS = 0x72616E6B
 
 
 class StoreError(Exception):
@@ -111,6 +113,8 @@ def _migrate(engine: sa.Engine) -> None:
     config = Config()
     config.set_main_option("script_location", str(resources.folder("alembic")).replace("%", "%%"))
     with engine.begin() as connection:
+        if engine.dialect.name == "postgresql":  # other servers may be starting too
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(LOCK_CLASS, 0)))
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
         # A file that is up to date but read-only must fail now, and not at the first alert.

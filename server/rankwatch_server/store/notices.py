@@ -1,7 +1,8 @@
-"""Notices as they are stored, and reading them back when the server starts."""
+"""Notices as they are stored, and reading them back when a server takes up their job."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,10 +18,11 @@ class StoredNotice:
     made_at: float
     state: Literal["waiting", "sent", "dropped"]
     message: str
+    job: str
 
 
-def read_notices(engine: sa.Engine) -> list[StoredNotice]:
+def read_notices(engine: sa.Engine, jobs: Collection[str]) -> list[StoredNotice]:
     """Oldest first. It blocks."""
+    query = sa.select(notices).where(notices.c.job.in_(jobs)).order_by(notices.c.made_at)
     with engine.connect() as connection:
-        rows = connection.execute(sa.select(notices).order_by(notices.c.made_at)).mappings()
-        return [StoredNotice(**row) for row in rows]
+        return [StoredNotice(**row) for row in connection.execute(query).mappings()]

@@ -5,19 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import get_args
 
 import sqlalchemy as sa
 
 from rankwatch_server.alerts.lifecycle import KEPT_ALERTS, AlertRecord
-from rankwatch_server.diagnosis.findings import ENDED_STATES
+from rankwatch_server.diagnosis.findings import ENDED_STATES, RunState
 from rankwatch_server.store import records
 from rankwatch_server.store.records import MAX_LEVEL, SavedRun
-from rankwatch_server.store.tables import alerts, runs, snapshots, ticks
+from rankwatch_server.store.tables import alerts, claims, notices, runs, snapshots, ticks
 from rankwatch_server.views import models
 from rankwatch_server.views.history import Series
 
 #: An alert with its job and its run.
 PlacedAlert = tuple[str, str, AlertRecord]
+
+IDS_IN_A_QUERY = 500
+_IS_LIVE = runs.c.state.in_([state for state in get_args(RunState) if state not in ENDED_STATES])
+_IS_FIRING = alerts.c.state == "firing"
+
+
+def age(placed: PlacedAlert) -> tuple[float, str]:
+    """Sorts alerts from the oldest."""
+    return placed[2].fired_at, placed[2].id
 
 
 @dataclass(frozen=True)
@@ -48,26 +58,41 @@ class AlertFilter:
     kind: str | None = None
     since: float | None = None
 
-    def accepts(self, job: str, run: str, alert: AlertRecord) -> bool:
-        state = "firing" if alert.resolved_at is None else "resolved"
-        actual = (alert.id, job, run, state, alert.finding.severity, alert.finding.kind)
-        return alert.fired_at >= (self.since or 0.0) and all(
-            wanted in (None, value)
-            for wanted, value in zip(self.columns().values(), actual, strict=True)
-        )
+    def among(self, job: str, run: str, found: list[AlertRecord]) -> list[AlertRecord]:
+        """Those of one run's alerts that it accepts. A filter that is not set costs nothing."""
+        if self.job not in (None, job) or self.run not in (None, run):
+            return []
+        if self.id is not None:
+            found = [alert for alert in found if alert.id == self.id]
+        if self.state is not None:
+            firing = self.state == "firing"
+            found = [alert for alert in found if (alert.resolved_at is None) == firing]
+        if self.severity is not None:
+            found = [alert for alert in found if alert.finding.severity == self.severity]
+        if self.kind is not None:
+            found = [alert for alert in found if alert.finding.kind == self.kind]
+        if self.since is not None:
+            found = [alert for alert in found if alert.fired_at >= self.since]
+        return found
 
-    def columns(self) -> dict[str, str | None]:
-        return {
-            name: getattr(self, name) for name in ("id", "job", "run", "state", "severity", "kind")
-        }
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        """Only the narrowest can use an index: SQLite has no statistics to choose one by."""
+        broad = ("kind", "severity", "state")
+        names = ("id", "run", "job", *(broad[::-1] if self.state == "firing" else broad))
+        given = [(alerts.c[n], value) for n in names if (value := getattr(self, n)) is not None]
+        found = [column == value for column, value in given[:1]]
+        found += [column.concat("") == value for column, value in given[1:]]
+        return found if self.since is None else [*found, alerts.c.fired_at >= self.since]
 
 
 class Reader:
+    """``but`` is applied here and not in SQL, where hundreds of ids make a slow query."""
+
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
 
     def runs(self, wanted: RunFilter, but: Collection[str], limit: int) -> list[models.Run]:
-        query = sa.select(runs.c.summary).where(runs.c.id.not_in(but))
+        query = sa.select(runs.c.id, runs.c.summary)
         if wanted.job is not None:
             query = query.where(runs.c.job == wanted.job)
         if wanted.states:
@@ -75,24 +100,55 @@ class Reader:
         if wanted.search:
             in_job = runs.c.job.icontains(wanted.search, autoescape=True)
             query = query.where(in_job | runs.c.id.startswith(wanted.search, autoescape=True))
+        query = query.order_by(runs.c.started_at.desc()).limit(limit + len(but))
         with self._engine.connect() as connection:
-            found = connection.scalars(query.order_by(runs.c.started_at.desc()).limit(limit))
-            return [models.Run.model_validate_json(summary) for summary in found]
+            found = [text for run_id, text in connection.execute(query).all() if run_id not in but]
+        return [models.Run.model_validate_json(summary) for summary in found[:limit]]
+
+    def summary(self, run_id: str) -> models.Run | None:
+        with self._engine.connect() as connection:
+            text = connection.scalar(sa.select(runs.c.summary).where(runs.c.id == run_id))
+        return None if text is None else models.Run.model_validate_json(text)
+
+    def judged_by_others(self, server: int, job: str | None) -> list[models.Run]:
+        """The runs that are live, or whose alerts still fire."""
+        others = sa.select(claims.c.job).where(claims.c.server != server)
+        if job is not None:
+            others = others.where(claims.c.job == job)
+        unfinished = sa.union(
+            sa.select(runs.c.id).where(_IS_LIVE), sa.select(alerts.c.run).where(_IS_FIRING)
+        )
+        query = sa.select(runs.c.summary).where(runs.c.id.in_(unfinished), runs.c.job.in_(others))
+        with self._engine.connect() as connection:
+            return [models.Run.model_validate_json(text) for text in connection.scalars(query)]
+
+    def judge_of(self, run_id: str) -> int | None:
+        """The server that holds the run's job."""
+        query = sa.select(claims.c.server).where(claims.c.job == runs.c.job, runs.c.id == run_id)
+        with self._engine.connect() as connection:
+            server: int | None = connection.scalar(query)
+        return server
 
     def alerts(self, wanted: AlertFilter, but: Collection[str], limit: int) -> list[PlacedAlert]:
-        query = sa.select(alerts.c.job, alerts.c.run, alerts.c.data).where(alerts.c.id.not_in(but))
-        for name, value in wanted.columns().items():
-            if value is not None:
-                query = query.where(alerts.c[name] == value)
-        if wanted.since is not None:
-            query = query.where(alerts.c.fired_at >= wanted.since)
-        query = query.order_by(alerts.c.fired_at.desc(), alerts.c.id.desc()).limit(limit)
+        newest = sa.select(alerts.c.id).where(*wanted.conditions())
+        newest = newest.order_by(alerts.c.fired_at.desc(), alerts.c.id.desc())
+        whole = sa.select(alerts.c.job, alerts.c.run, alerts.c.data)
+        found: list[PlacedAlert] = []
         with self._engine.connect() as connection:
-            rows = connection.execute(query).all()
-        found = [(job, run, records.unpack(data, AlertRecord)) for job, run, data in rows]
+            asked = limit
+            while True:
+                matching = connection.scalars(newest.limit(asked)).all()
+                ids = [each for each in matching if each not in but][:limit]
+                if len(ids) == limit or len(matching) < asked:
+                    break
+                asked *= 8
+            for first in range(0, len(ids), IDS_IN_A_QUERY):
+                some = whole.where(alerts.c.id.in_(ids[first : first + IDS_IN_A_QUERY]))
+                rows = connection.execute(some).all()
+                found += [(job, run, records.unpack(data, AlertRecord)) for job, run, data in rows]
         for _, _, alert in found:
             alert.stored = True
-        return found
+        return sorted(found, key=age, reverse=True)
 
     def run(self, run_id: str) -> tuple[SavedRun, list[AlertRecord]] | None:
         with self._engine.connect() as connection:
@@ -102,10 +158,23 @@ class Reader:
         latest = self.alerts(AlertFilter(run=run_id), (), KEPT_ALERTS)
         return records.unpack(data, SavedRun), [alert for _, _, alert in reversed(latest)]
 
-    def unfinished_runs(self) -> list[str]:
-        """Runs that had not ended, or whose alerts were firing, when the server stopped."""
-        live = sa.select(runs.c.id).where(runs.c.state.not_in(ENDED_STATES))
-        firing = sa.select(alerts.c.run).where(alerts.c.state == "firing")
+    def saved_at(self, run_id: str) -> float | None:
+        query = sa.select(snapshots.c.saved_at).where(snapshots.c.run == run_id)
+        with self._engine.connect() as connection:
+            saved_at: float | None = connection.scalar(query)
+        return saved_at
+
+    def unfinished_jobs(self) -> set[str]:
+        """Jobs with a run that has not ended, an alert that fires, or an incident that is open."""
+        live = sa.select(runs.c.job).where(_IS_LIVE)
+        firing = sa.select(alerts.c.job).where(_IS_FIRING)
+        with self._engine.connect() as connection:
+            return set(connection.scalars(sa.union(live, firing, sa.select(notices.c.job))))
+
+    def unfinished_runs(self, jobs: Collection[str]) -> list[str]:
+        """Runs that had not ended, or whose alerts were firing, when they were last saved."""
+        live = sa.select(runs.c.id).where(_IS_LIVE, runs.c.job.in_(jobs))
+        firing = sa.select(alerts.c.run).where(_IS_FIRING, alerts.c.job.in_(jobs))
         with self._engine.connect() as connection:
             return list(connection.scalars(sa.union(live, firing)))
 

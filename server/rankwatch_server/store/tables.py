@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
@@ -15,6 +17,7 @@ runs = sa.Table(
     sa.Column("started_at", sa.Double, nullable=False),
     sa.Column("summary", sa.Text, nullable=False),
     sa.Index("runs_by_job", "job", "started_at"),
+    sa.Index("runs_by_state", "state", "started_at"),
     sa.Index("runs_by_start", "started_at"),
 )
 
@@ -24,6 +27,8 @@ snapshots = sa.Table(
     metadata,
     sa.Column("run", sa.String(32), primary_key=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
+    # Tells a server whether the copy that it has read is still the newest.
+    sa.Column("saved_at", sa.Double, nullable=False, default=time.time, server_default="0"),
 )
 
 alerts = sa.Table(
@@ -39,7 +44,9 @@ alerts = sa.Table(
     sa.Column("data", sa.LargeBinary, nullable=False),
     sa.Index("alerts_by_run", "run", "fired_at"),
     sa.Index("alerts_by_job", "job", "fired_at"),
-    sa.Index("alerts_by_state", "state"),
+    sa.Index("alerts_by_state", "state", "fired_at"),
+    sa.Index("alerts_by_kind", "kind", "fired_at"),
+    sa.Index("alerts_by_severity", "severity", "fired_at"),
     sa.Index("alerts_by_time", "fired_at"),
 )
 
@@ -68,4 +75,22 @@ notices = sa.Table(
     sa.Column("made_at", sa.Double, nullable=False),
     sa.Column("state", sa.String(16), nullable=False),
     sa.Column("message", sa.Text, nullable=False),
+    sa.Column("job", sa.Text, nullable=False, server_default=""),
+)
+
+#: The servers that share a PostgreSQL database. ``seen_at`` is on the database's clock.
+servers = sa.Table(
+    "servers",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
+)
+
+#: The one server that may judge a job's runs, write them and send their notices.
+claims = sa.Table(
+    "claims",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("server", sa.Integer, nullable=False),
+    sa.Column("wanted_by", sa.Integer),
 )

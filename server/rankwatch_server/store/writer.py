@@ -22,7 +22,13 @@ from rankwatch_server.views import models
 log = logging.getLogger("rankwatch")
 
 BATCH_EVERY_S = 0.5
-MAX_WAITING_TICKS = 2000
+#: While the database is down, the oldest history beyond this is dropped.
+MAX_WAITING_TICK_BYTES = 128 << 20
+#: What a tick's objects take, beside its arrays.
+TICK_OVERHEAD_BYTES = 800
+
+#: Gives the jobs that may be written in this transaction, or None if all may.
+Fence = Callable[[sa.Connection], set[str] | None]
 
 
 @dataclass
@@ -30,29 +36,54 @@ class _Batch:
     runs: dict[str, Row] = field(default_factory=dict)
     snapshots: dict[str, SavedRun] = field(default_factory=dict)
     alerts: dict[str, Row] = field(default_factory=dict)
-    ticks: deque[Tick] = field(default_factory=lambda: deque(maxlen=MAX_WAITING_TICKS))
-    callbacks: dict[str, Callable[[], None]] = field(default_factory=dict)
-    #: None deletes the notice.
-    notices: dict[str, Row | None] = field(default_factory=dict)
+    ticks: deque[Tick] = field(default_factory=deque)
+    tick_bytes: int = 0
+    #: By the id of an alert or a notice, with its job.
+    callbacks: dict[str, tuple[str, Callable[[], None]]] = field(default_factory=dict)
+    notices: dict[str, Row] = field(default_factory=dict)
+    #: The job of each notice to delete.
+    gone_notices: dict[str, str] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.runs or self.snapshots or self.alerts or self.ticks or self.notices)
+        return any(
+            (self.runs, self.snapshots, self.alerts, self.ticks, self.notices, self.gone_notices)
+        )
 
-    def followed_by(self, later: _Batch) -> _Batch:
-        self.ticks.extend(later.ticks)
+    def add_tick(self, tick: Tick) -> None:
+        self.ticks.append(tick)
+        self.tick_bytes += _size(tick)
+        while self.tick_bytes > MAX_WAITING_TICK_BYTES:
+            self.tick_bytes -= _size(self.ticks.popleft())
+
+    def add(self, later: _Batch) -> None:
+        self.runs |= later.runs
+        self.snapshots |= later.snapshots
+        self.alerts |= later.alerts
+        self.callbacks |= later.callbacks
+        self.notices |= later.notices
+        self.gone_notices |= later.gone_notices
+        for tick in later.ticks:
+            self.add_tick(tick)
+
+    def only(self, jobs: set[str], foreign_runs: set[str]) -> _Batch:
         return _Batch(
-            self.runs | later.runs,
-            self.snapshots | later.snapshots,
-            self.alerts | later.alerts,
-            self.ticks,
-            self.callbacks | later.callbacks,
-            self.notices | later.notices,
+            runs={key: row for key, row in self.runs.items() if row["job"] in jobs},
+            snapshots={key: run for key, run in self.snapshots.items() if run.snapshot.job in jobs},
+            alerts={key: row for key, row in self.alerts.items() if row["job"] in jobs},
+            ticks=deque(tick for tick in self.ticks if tick.run not in foreign_runs),
+            callbacks={key: each for key, each in self.callbacks.items() if each[0] in jobs},
+            notices={key: row for key, row in self.notices.items() if row["job"] in jobs},
+            gone_notices={key: job for key, job in self.gone_notices.items() if job in jobs},
         )
 
 
+def _size(tick: Tick) -> int:
+    return TICK_OVERHEAD_BYTES + 4 * tick.late.nbytes
+
+
 class Writer:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: sa.Engine, fence: Fence = lambda _: None) -> None:
+        self._engine, self._fence = engine, fence
         self._batch = _Batch()
         self._lock = threading.RLock()
         self._writing = threading.Lock()
@@ -84,21 +115,21 @@ class Writer:
         row = records.alert_row(job, run, alert)
         with self._lock:
             self._batch.alerts[alert.id] = row
-            self._batch.callbacks[alert.id] = lambda: setattr(alert, "stored", True)
+            self._batch.callbacks[alert.id] = job, lambda: setattr(alert, "stored", True)
 
     def put_tick(self, tick: Tick) -> None:
         with self._lock:
-            self._batch.ticks.append(tick)
+            self._batch.add_tick(tick)
 
     def put_notice(self, notice: StoredNotice, committed: Callable[[], None] | None = None) -> None:
         with self._lock:
             self._batch.notices[notice.id] = asdict(notice)
             if committed is not None:
-                self._batch.callbacks[notice.id] = committed
+                self._batch.callbacks[notice.id] = notice.job, committed
 
-    def delete_notices(self, ids: Iterable[str]) -> None:
+    def delete_notices(self, job: str, ids: Iterable[str]) -> None:
         with self._lock:
-            self._batch.notices.update(dict.fromkeys(ids))
+            self._batch.gone_notices.update(dict.fromkeys(ids, job))
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
@@ -127,32 +158,48 @@ class Writer:
 
     def _try_to_write(self, batch: _Batch) -> None:
         try:
-            self._write(batch)
+            written = self._write(batch)
         except sa.exc.SQLAlchemyError as error:
             if self.problem is None:
                 log.error("cannot write to the database: %s", reason(error))
             self.problem = f"Cannot write to the database ({reason(error)}). Live alerts go on."
             with self._lock:
-                self._batch = batch.followed_by(self._batch)
+                batch.add(self._batch)
+                self._batch = batch
             return
         if self.problem is not None:
             log.warning("writing to the database again")
         self.problem = None
-        for committed in batch.callbacks.values():
+        for _, committed in written.callbacks.values():
             committed()
 
-    def _write(self, batch: _Batch) -> None:
-        snapshots = [records.snapshot_row(run) for run in batch.snapshots.values()]
-        ticks = [records.tick_row(tick) for tick in batch.ticks]
+    def _write(self, batch: _Batch) -> _Batch:
+        """Gives what was written, which leaves out the jobs that another server has taken."""
         with self._engine.begin() as connection:
+            if (jobs := self._fence(connection)) is not None:
+                batch = batch.only(jobs, _foreign_runs(connection, batch, jobs))
+            # Packed before the first write, which is when SQLite takes its lock.
+            snapshots = [records.snapshot_row(run) for run in batch.snapshots.values()]
+            ticks = [records.tick_row(tick) for tick in batch.ticks]
             _upsert(connection, tables.runs, list(batch.runs.values()))
             _upsert(connection, tables.snapshots, snapshots)
             _upsert(connection, tables.alerts, _compressed(batch.alerts))
             _upsert(connection, tables.ticks, ticks)
-            _upsert(connection, tables.notices, list(filter(None, batch.notices.values())))
-            if gone := [{"gone": key} for key, row in batch.notices.items() if row is None]:
+            _upsert(connection, tables.notices, list(batch.notices.values()))
+            if gone := [{"gone": key} for key in batch.gone_notices]:
                 named = tables.notices.c.id == sa.bindparam("gone")
                 connection.execute(tables.notices.delete().where(named), gone)
+        return batch
+
+
+def _foreign_runs(connection: sa.Connection, batch: _Batch, jobs: set[str]) -> set[str]:
+    """A tick names only its run."""
+    job_of = {key: row["job"] for key, row in batch.runs.items()}
+    if ticking := {tick.run for tick in batch.ticks} - job_of.keys():
+        runs = tables.runs.c
+        query = sa.select(runs.id, runs.job).where(runs.id.in_(ticking))
+        job_of.update({row.id: row.job for row in connection.execute(query)})
+    return {run for run, job in job_of.items() if job not in jobs}
 
 
 def _compressed(rows: dict[str, Row]) -> list[Row]:
