@@ -7,6 +7,7 @@ finds stragglers with no work on the training thread and no Flight Recorder dump
 from __future__ import annotations
 
 import collections
+import math
 import time
 
 from rankwatch.facts import facts
@@ -24,6 +25,8 @@ class Sampler:
         self.moved_at = time.monotonic()
         self.progress: tuple[int, ...] = ()
         self._offset_s: float | None = None
+        #: The true offset is no less than this, and was at most ``_doubt_s`` below the one in use.
+        self._floor_s, self._doubt_s = -math.inf, 0.0
         self._slot = int(self.moved_at / SLOT_S)
         self.due_at = slot_time(self._slot)
         self.latest: _Reading = (0, 0, {})
@@ -33,12 +36,16 @@ class Sampler:
         self._paces: collections.deque[float] = collections.deque(maxlen=15)
         self._paced: tuple[float, int, int] = (self.moved_at, 0, 0)
 
-    def align(self, offset_s: float) -> None:
-        """Follow the server's clock."""
+    def align(self, offset_s: float, server_s: float | None) -> None:
+        """Follow the server's clock, which read ``server_s`` as it sent the offset."""
+        now = time.monotonic()
         if self._offset_s is None or abs(offset_s - self._offset_s) > SLOT_S:
-            self._slot = int((time.monotonic() + offset_s) / SLOT_S) + 1
+            self._slot = int((now + offset_s) / SLOT_S) + 1
             self._readings.clear()
-        self._offset_s = offset_s
+            self._doubt_s = 0.0
+        floor_s = offset_s if server_s is None else server_s - now
+        self._offset_s, self._floor_s = offset_s, min(offset_s, max(self._floor_s, floor_s))
+        self._doubt_s = max(self._doubt_s, offset_s - self._floor_s)
         self.due_at = slot_time(self._slot) - offset_s
 
     @property
@@ -77,6 +84,7 @@ class Sampler:
         if not taken or self._offset_s is None:
             return None
         readings = [reading for reading, _ in taken]
+        doubt_s, self._doubt_s = self._doubt_s, self._offset_s - self._floor_s
         return Pulse(
             slot=self._slot - len(taken),
             steps=[reading[0] for reading in readings],
@@ -87,6 +95,7 @@ class Sampler:
                 if count
             },
             delayed=[index for index, (_, delayed) in enumerate(taken) if delayed],
+            doubt_s=round(doubt_s, 3),
         )
 
     def _time_steps(self, now: float, steps: int, batches: int) -> None:

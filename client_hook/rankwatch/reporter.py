@@ -49,7 +49,9 @@ class Reporter:
         self._runs: dict[Identity, str] = {}
         self._interval_s = 1.0
         self._want: Want | None = None
-        self._reported_at = self._looked_at = 0.0
+        self._due_at = self._looked_at = 0.0
+        #: This rank's place in the interval. A job's ranks do all else at the same instants.
+        self._phase = _chance()
         self._is_hurried = False
         self._hurried_until = 0.0
         self._retry_at = 0.0
@@ -114,11 +116,13 @@ class Reporter:
                 self._connect()
             if self._link is not None and self._link.ready:
                 self._send_if_due(self._link, identity)
-        timeout_s = sampler.due_at - time.monotonic()
         if self._link is None:
-            wait_for(timeout_s, self._alarm)
+            wait_for(sampler.due_at - time.monotonic(), self._alarm)
             return
-        for reply in self._link.wait(timeout_s, self._alarm):
+        wake_at = sampler.due_at
+        if identity is not None and self._link.ready:
+            wake_at = min(wake_at, self._due_at)
+        for reply in self._link.wait(wake_at - time.monotonic(), self._alarm):
             self._obey(reply)
         if self._link.is_lagging:
             self._warn(UnansweredError())
@@ -133,18 +137,23 @@ class Reporter:
         if identity is not self._introduced or self._is_due():
             self._introduce(link, identity)
             want, self._want, self._is_hurried = self._want, None, False
-            self._reported_at = self._looked_at = time.monotonic()
+            self._looked_at = time.monotonic()
+            self._await_turn()
             link.send(encode(Message(report=self._observer.report(identity.rank, want))))
+
+    def _await_turn(self) -> None:
+        turn = math.floor(time.monotonic() / self._interval_s - self._phase) + 1
+        self._due_at = (turn + self._phase) * self._interval_s
 
     def _is_due(self) -> bool:
         if self._want or self._is_hurried or self._observer.has_urgent_news():
             return True
-        soon = time.monotonic() + protocol.SLOT_S / 2
-        if soon >= self._reported_at + self._interval_s:
+        now = time.monotonic()
+        if now >= self._due_at:
             return True
-        if soon < self._looked_at + NEWS_EVERY_S:
+        if now < self._looked_at + NEWS_EVERY_S or self._interval_s <= NEWS_EVERY_S:
             return False
-        self._looked_at = time.monotonic()
+        self._looked_at = now
         return self._observer.has_news()
 
     def _introduce(self, link: Link, identity: Identity) -> None:
@@ -178,8 +187,11 @@ class Reporter:
             self._retry_s = 0.25
         if _is_number(reply.get("interval_s")):
             self._interval_s = min(max(reply["interval_s"], 0.2), MAX_INTERVAL_S)
+            if time.monotonic() < self._due_at:
+                self._await_turn()
         if _is_number(reply.get("clock_offset_s")):
-            self._observer.sampler.align(reply["clock_offset_s"])
+            server_s = reply["clock_s"] if _is_number(reply.get("clock_s")) else None
+            self._observer.sampler.align(reply["clock_offset_s"], server_s)
         if reply.get("want") in ("report", "stacks", "evidence") and self._want != "evidence":
             self._want = reply["want"]
         if isinstance(reply.get("notice"), str):
@@ -190,8 +202,7 @@ class Reporter:
             self._link.close()
             self._link = None
         self._warn(error)
-        # Spread the retries of many ranks, without drawing on the job's random numbers.
-        self._retry_at = time.monotonic() + self._retry_s * (0.5 + os.urandom(1)[0] / 512)
+        self._retry_at = time.monotonic() + self._retry_s * (1 + _chance()) / 2
         self._retry_s = min(2 * self._retry_s, MAX_RETRY_S)
 
     def _warn(self, error: Exception) -> None:
@@ -225,6 +236,11 @@ class Reporter:
         self._introduce(link, identity)
         link.send(encode(Message(report=self._observer.report(identity.rank, final=True))))
         link.finish(deadline, self._alarm)
+
+
+def _chance() -> float:
+    """From 0 to 1, to spread many ranks out without drawing on the job's random numbers."""
+    return int.from_bytes(os.urandom(2), "big") / (1 << 16)
 
 
 def _is_number(value: object) -> bool:

@@ -1,12 +1,10 @@
 """A real browser signs in once, and draws the charts under the policy."""
 
-import functools
-
 from playwright.sync_api import expect
 
-from tests.access.driving import BEARER, TOKEN
+from tests.access.driving import TOKEN
 from tests.browser.driving import labels
-from tests.harness import crowd as crowds
+from tests.harness.crowd import Crowd
 
 REFUSALS = ("401", "WebSocket connection")
 
@@ -23,10 +21,8 @@ def test_the_form_asks_once(guarded, visit):
     expect(visit(guarded.url).locator("#connection")).to_have_text("Connected")
 
 
-def test_a_link_signs_in_and_the_charts_are_drawn(guarded, visit, monkeypatch):
-    with_token = functools.partial(crowds.connect, additional_headers=BEARER)
-    monkeypatch.setattr(crowds, "connect", with_token)
-    with crowds.Crowd(guarded.url, 128, slow=3) as crowd:
+def test_a_link_signs_in_and_the_charts_are_drawn(guarded, visit):
+    with Crowd(guarded.url, 128, token=TOKEN, slow=3) as crowd:
         page = visit(guarded.url, f"?run={crowd.run}#token={TOKEN}")
         expect(labels(page, "median rank")).to_be_visible()
         expect(page.locator(".heatmaplayer image")).to_be_attached()

@@ -172,6 +172,7 @@ class _Connection:
         self._socket, self._events, self.is_open = None, 0, False
         self._run, self._interval_s, self._offset_s, self._retry_s = None, 1.0, 0.0, 0.25
         self._floor_s, self._doubt_s = -math.inf, 0.0
+        self._phase, self._due_at = random.random(), None
         self._slot, self._pinged_at = int(time.time() / wire.SLOT_S), time.time()
 
     def open(self):
@@ -220,12 +221,18 @@ class _Connection:
             frames.append(_frame(PING, b""))
         self._send(b"".join(frames))
 
-    def _report_in_turn(self, own, wait_s=None):
-        if own is self._socket:
-            if wait_s is None and not self._unsent:
+    def _await_turn(self):
+        turn = math.floor(time.time() / self._interval_s - self._phase + 0.001) + 1
+        due_at = (turn + self._phase) * self._interval_s
+        if due_at != self._due_at:
+            self._due_at = due_at
+            self._generator.at(due_at, lambda: self._report_in_turn(due_at))
+
+    def _report_in_turn(self, due_at):
+        if due_at == self._due_at and self.is_open:
+            if not self._unsent:
                 self.report()
-            wait_s = wait_s or self._interval_s * random.uniform(0.95, 1.05)
-            self._generator.at(time.time() + wait_s, lambda: self._report_in_turn(own))
+            self._await_turn()
 
     def _give_up(self, own):
         if own is self._socket and not self.is_open:
@@ -263,7 +270,7 @@ class _Connection:
         self.is_open = True
         self._send(b"".join(_frame(BINARY, self._job.hello(r, self._run)) for r in self.ranks))
         self.report(in_full=True)
-        self._report_in_turn(self._socket, self._interval_s * random.uniform(0.5, 1))
+        self._await_turn()
 
     def _read_frames(self):
         data, at = self._unread, 0
@@ -284,8 +291,9 @@ class _Connection:
         if reply.run:
             self._run = self._job.run = reply.run
             self._retry_s = 0.25
-        if reply.interval_s:
+        if reply.interval_s not in (None, self._interval_s):
             self._interval_s = self._job.interval_s = reply.interval_s
+            self._await_turn()
         if reply.clock_offset_s is not None:
             self._offset_s = reply.clock_offset_s
             self._floor_s = min(self._offset_s, max(self._floor_s, reply.clock_s - time.time()))

@@ -118,6 +118,10 @@ class Script:
                 fault.until = now
         self._forget()
 
+    def set_timeout(self, timeout_s):
+        self.timeout_s = timeout_s
+        self._forget()
+
     def _add(self, fault):
         self._special = self._special | {fault.rank}
         self._faults = sorted([*self._faults, fault], key=lambda each: each.at)
@@ -229,7 +233,7 @@ class Script:
             report.passes = [self._pass(report, rank, now, own == "rank_exhausted")]
         if in_full:
             report.groups = self._describe_groups()
-            report.evidence = self._evidence(report, own) if hang else None
+            report.evidence = self._evidence(report, own, hang)
         return frames
 
     def _encode_pulse(self, rank, since, slot, early_s):
@@ -270,19 +274,20 @@ class Script:
             for lane, span in spans.items()
         ]
 
-    def _evidence(self, report, own):
+    def _evidence(self, report, own, hang):
         def op(number, state, age_s):
             return wire.Op(
                 LANE, LANE, number, "all_reduce", state, age_s, self.timeout_s, [[26_214_400]],
                 "float32", site=_BACKWARD, awaited=state == "pending",
             )  # fmt: skip
 
-        steps, issued, kept = report.steps, report.lanes[LANE], 32 if self._bulky else 3
+        steps, issued = report.steps, report.lanes[LANE]
+        kept = 32 if self._bulky and hang else 3
         recent = [
             op(number, "done", round(report.quiet_s + (steps + 1 - number) * self._step_s, 3))
             for number in range(max(1, steps + 1 - kept), steps + 1)
         ]
-        pending = [op(issued, "pending", report.quiet_s)] if issued > steps else []
+        pending = [op(issued, "pending", report.quiet_s)] if hang and issued > steps else []
         if _CULPRITS_STACKS.get(own) is _IN_BARRIER:
             barrier = pending[0]
             barrier.name, barrier.shapes, barrier.dtype = "barrier", [], None

@@ -70,7 +70,7 @@ def test_no_slot_is_lost_at_the_longest_interval(monkeypatch):
     now = 1000.0
     monkeypatch.setattr(pulse, "time", type("Clock", (), {"monotonic": lambda: now}))
     sampler, pulses = pulse.Sampler(), []
-    sampler.align(5.0)
+    sampler.align(5.0, now + 5.0)
     for _ in range(5):
         report_at = now + MAX_INTERVAL_S + 2 * SLOT_S
         while now < report_at:
@@ -79,3 +79,17 @@ def test_no_slot_is_lost_at_the_longest_interval(monkeypatch):
         pulses.append(sampler.take())
     for earlier, later in itertools.pairwise(pulses):
         assert earlier.slot + len(earlier.steps) == later.slot
+
+
+def test_readings_carry_the_doubt_that_a_slow_round_trip_leaves(monkeypatch):
+    now = 1000.0
+    monkeypatch.setattr(pulse, "time", type("Clock", (), {"monotonic": lambda: now}))
+    sampler, doubts = pulse.Sampler(), []
+    # The true offset is 5 s. The first message waits 50 ms at the server, and the second 2 ms.
+    for told_s in (5.05, 5.002, None):
+        if told_s:
+            sampler.align(told_s, now + 5.0 - 0.001)
+        now += 1.0
+        sampler.read()
+        doubts.append(sampler.take().doubt_s)
+    assert doubts == [0.051, 0.051, 0.003]

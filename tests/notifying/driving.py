@@ -1,7 +1,5 @@
 """A simulated job whose alert fires, escalates and resolves when a test says so."""
 
-import math
-
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness.crowd import Crowd
@@ -16,12 +14,7 @@ class Troubled(Crowd):
         super().__init__(server.url, 3, job=job, step_s=0.05)
 
     def escalate(self):
-        self._timeout_s = 1.0
-        self._wants.update(dict.fromkeys(range(self.world_size), "report"))
-
-    def recover(self):
-        self._stop_step = math.inf
-        self._roles.clear()
+        self.shorten_timeout(1.0)
 
 
 def metric(server, name, **labels):

@@ -70,7 +70,7 @@ def create_app(monitor: Monitor, *, exposed: bool = False) -> FastAPI:
 
 async def health(monitor: CurrentMonitor) -> models.Health:
     """Answers 200 whenever runs are being judged, even if they cannot be stored."""
-    problem = monitor.writer.problem
+    problem = monitor.problem
     return models.Health(
         status="degraded" if problem else "ok", version=__version__, problem=problem
     )

@@ -10,7 +10,6 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from rankwatch_server.api.context import NOT_FOUND, CurrentMonitor, CurrentRun, Problem
 from rankwatch_server.live import clocks, exchange
-from rankwatch_server.store import records
 from rankwatch_server.store.reader import AlertFilter
 from rankwatch_server.views import models
 
@@ -23,7 +22,7 @@ _FILE = {"content": {GZIP: {"schema": {"type": "string", "format": "binary"}}}}
 @router.get("/{run_id}/export", response_class=Response, responses=NOT_FOUND | {200: _FILE})
 async def export_run(monitor: CurrentMonitor, run: CurrentRun) -> Response:
     """One file with the run as it now stands, its alerts, their evidence and its history."""
-    run_id, saved = run.snapshot.id, records.serialise(run.saved())
+    run_id, saved = run.snapshot.id, run.saved()
     latest = run.published(clocks.now())
 
     def write() -> bytes:

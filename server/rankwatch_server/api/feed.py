@@ -83,4 +83,4 @@ async def _follow(
 
 
 def _empty(monitor: Monitor) -> models.Feed:
-    return models.Feed(now=basics.moment(clocks.now()), problem=monitor.writer.problem)
+    return models.Feed(now=basics.moment(clocks.now()), problem=monitor.problem)

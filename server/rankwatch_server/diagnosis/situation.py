@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rankwatch_server.diagnosis import words
@@ -46,14 +47,14 @@ class Situation:
         self.presence, absences = find_presence(snapshot, before.absences, now)
         self.memory = Memory([], absences, list(before.survived), before.divergence)
         self.graph = Graph(snapshot, self.presence, now)
-        self.live = self.who_is("live")
+        all_live = set(self.presence.values()) == {"live"}
+        self.live = list(self.ranks.values()) if all_live else self.who_is("live")
         #: In the order of their going.
-        self.departed = self.who_is("ended", "lost") if len(self.live) < len(self.ranks) else []
+        self.departed = [] if all_live else self.who_is("ended", "lost")
         self.departed.sort(key=lambda facts: facts.left_at or 0.0)
-        #: Ranks that have reported an exception.
-        self.raised = [facts for facts in self.ranks.values() if facts.report.error is not None]
-        paces = [pace for facts in self.ranks.values() if (pace := facts.report.step_s)]
-        self.step_s = statistics.median(paces) if paces else 0.0
+        #: ``notable`` ranks report more than that they work. ``step_s`` is the job's usual step.
+        self.notable, self.step_s = _survey(self.ranks.values())
+        self.raised = [facts for facts in self.notable if facts.report.error is not None]
         self.states = self._find_states()
         lanes = self.lanes_off_beat = lanes_off_beat(self.ranks.values())
         #: The only cohorts whose members may differ in their beat.
@@ -123,8 +124,8 @@ class Situation:
         unhindered = not (self.graph.waits or self.graph.devices.stopped or self.raised)
         if unhindered and len(self.live) == len(self.ranks):
             states: dict[int, RankState] = dict.fromkeys(self.ranks, "running")
-            paused = [facts for facts in self.live if facts.report.activity.doing != "working"]
-            return states | {facts.rank: self._state(facts) for facts in paused}
+            states.update({facts.rank: self._state(facts) for facts in self.notable})
+            return states
         return {rank: self._state(facts) for rank, facts in self.ranks.items()}
 
     def _state(self, facts: RankFacts) -> RankState:
@@ -144,3 +145,20 @@ class Situation:
             holds_up = any(wait.age_s > 0.5 for wait in self.graph.holding.get(facts.rank, ()))
             return "busy" if holds_up else "running"
         return "busy" if report.activity.busy else "idle"
+
+
+def _survey(ranks: Iterable[RankFacts]) -> tuple[list[RankFacts], float]:
+    """One visit to each report: a large job's do not fit in the processor's cache."""
+    notable, paces = [], []
+    for facts in ranks:
+        report = facts.report
+        if report.step_s:
+            paces.append(report.step_s)
+        if (
+            report.activity.doing != "working"
+            or report.error is not None
+            or report.unsynced is not None
+            or report.communication_share is not None
+        ):
+            notable.append(facts)
+    return notable, statistics.median(paces) if paces else 0.0

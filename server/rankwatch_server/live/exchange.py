@@ -61,9 +61,8 @@ class _Export:
     history: list[_Moment]
 
 
-def write(run: bytes, alerts: list[AlertRecord], ticks: list[Row]) -> bytes:
-    """``run`` is a serialised ``SavedRun``. A long history is thinned."""
-    saved = msgspec.msgpack.decode(run, type=SavedRun)
+def write(saved: SavedRun, alerts: list[AlertRecord], ticks: list[Row]) -> bytes:
+    """A long history is thinned."""
     room = max(2, min(MAX_MOMENTS, MAX_COUNTS // saved.snapshot.world_size))
     kept, level = ticks, 0
     while len(kept) > room and level < MAX_LEVEL:

@@ -63,6 +63,11 @@ class Monitor:
         self.writer.close()
         self.custody.close()
 
+    @property
+    def problem(self) -> str | None:
+        """What is wrong with the server itself, for people."""
+        return " ".join(filter(None, (self.writer.problem, self.registry.room.problem))) or None
+
     async def judge_forever(self) -> None:
         while not self.closing:
             await self.rounds.next()

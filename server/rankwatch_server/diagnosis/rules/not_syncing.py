@@ -28,8 +28,8 @@ _CAUSES = {
 def find(situation: Situation) -> Finding | None:
     patience_s = max(situation.thresholds.unsynced_s, PATIENCE_STEPS * situation.step_s)
     found = {
-        rank: unsynced
-        for rank, facts in situation.ranks.items()
+        facts.rank: unsynced
+        for facts in situation.notable
         if (unsynced := facts.report.unsynced) is not None
     }
     if not found or not any(unsynced.age_s >= patience_s for unsynced in found.values()):

@@ -14,8 +14,8 @@ def find(situation: Situation) -> Finding | None:
     needed = situation.thresholds.straggler_share
     shares = {
         facts.rank: facts.report.communication_share
-        for facts in situation.live
-        if facts.report.communication_share is not None
+        for facts in situation.notable
+        if facts.report.communication_share is not None and situation.presence[facts.rank] == "live"
     }
     if not shares or max(shares.values()) - min(shares.values()) < needed / 2:
         return None

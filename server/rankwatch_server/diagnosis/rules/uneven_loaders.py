@@ -134,8 +134,9 @@ def _forecast(
     ends: list[tuple[Cohort, list[int]]],
     uneven: list[tuple[Cohort, list[int]]],
 ) -> Finding | None:
-    members = {member.facts.rank: member for cohort, _ in ends for member in cohort.members}
-    members |= {member.facts.rank: member for cohort, _ in uneven for member in cohort.members}
+    members = {member.facts.rank: member for cohort, _ in uneven for member in cohort.members}
+    if len(members) < len(situation.ranks):
+        members = {each.facts.rank: each for cohort, _ in ends for each in cohort.members} | members
     culprits = _first_to_end(ends, uneven)
     blamed = set(culprits)
     pairs = (
