@@ -78,7 +78,8 @@ class Bench:
             ratios = [ours / bare for ours, bare in zip(each_us, bare_us, strict=True)]
             print(f"  bare endpoint: {_spread(bare_us, '.0f')} us; ratio {_spread(ratios, '.2f')}")
         self._print_queries(began)
-        print(f"  alerts while healthy: {len(self._server.get('alerts')['alerts'])}")
+        false = [alert["summary"] for alert in self._server.get("alerts")["alerts"]]
+        print(f"  alerts while healthy: {false or 'none'}")
         began = script.begin("rank_stalled", ranks // 2)
         wait_until(lambda: self._firing() >= count, "an alert for every job")
         print(f"  every rank sends evidence at once: verdict after {time.time() - began:.1f} s")

@@ -1,4 +1,4 @@
-"""The yardstick: a FastAPI endpoint that only decodes reports, on the server's own uvicorn set-up.
+"""The yardstick: a FastAPI endpoint that only decodes reports, on uvicorn's fastest WebSockets.
 
 python -m benchmarks.load.bare PORT
 """
@@ -31,4 +31,5 @@ async def ingest(socket: WebSocket):
 
 
 if __name__ == "__main__":
-    uvicorn.run(app, port=int(sys.argv[1]), backlog=BACKLOG, log_level="warning", **WEBSOCKETS)
+    options = {"ws": "websockets-sansio", "backlog": BACKLOG, "log_level": "warning"}
+    uvicorn.run(app, port=int(sys.argv[1]), **options, **WEBSOCKETS)

@@ -15,7 +15,7 @@ REFUSED = (401, 403)
 
 
 def _routes():
-    app = create_app(SimpleNamespace(settings=Settings.model_construct()))
+    app = create_app(SimpleNamespace(settings=Settings.model_construct()), guard=None)
     # Newer versions of FastAPI keep an included router whole.
     for route in getattr(routing, "iter_route_contexts", iter)(app.routes):
         path = re.sub(r"{.*?}", "0", route.path.replace("{name:path}", "js/main.js"))

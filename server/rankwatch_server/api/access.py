@@ -24,17 +24,25 @@ _WRONG_TOKEN = "That is not this server's token: check RANKWATCH_TOKEN."
 class Gate:
     """Plain ASGI, since middleware for HTTP never sees a WebSocket."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, *, exposed: bool) -> None:
-        self._app, self._token, self._exposed = app, settings.token, exposed
-        self._hosts = Hosts(settings, exposed=exposed)
-        self._logged: set[str] = set()
+    def __init__(self, app: ASGIApp, guard: Guard) -> None:
+        self._app, self._guard = app, guard
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["type"] == "lifespan" else self._refusal(HTTPConnection(scope))
+        is_request = scope["type"] != "lifespan"
+        refusal = self._guard.refusal(HTTPConnection(scope)) if is_request else None
         # To a WebSocket's handshake too, the refusal is an HTTP response with the reason in it.
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, connection: HTTPConnection) -> JSONResponse | None:
+
+class Guard:
+    """``exposed`` says that the server listens beyond loopback."""
+
+    def __init__(self, settings: Settings, *, exposed: bool) -> None:
+        self._token, self._exposed = settings.token, exposed
+        self._hosts = Hosts(settings, exposed=exposed)
+        self._logged: set[str] = set()
+
+    def refusal(self, connection: HTTPConnection) -> JSONResponse | None:
         headers, token = connection.headers, self._token
         host, origin = headers.get("Host", ""), headers.get("Origin")
         has_bearer = token is not None and credentials.has_bearer(connection, token)

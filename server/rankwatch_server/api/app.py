@@ -17,11 +17,11 @@ from rankwatch_server.api import (
     credentials,
     dashboard,
     feed,
-    ingest,
     metrics,
     runs,
+    upgrading,
 )
-from rankwatch_server.api.access import Gate
+from rankwatch_server.api.access import Gate, Guard
 from rankwatch_server.api.context import BlankMeansAbsent, CurrentMonitor
 from rankwatch_server.api.passing import PassOn
 from rankwatch_server.api.policy import BrowserPolicy
@@ -32,9 +32,7 @@ from rankwatch_server.store.database import reason
 from rankwatch_server.views import models
 
 
-def create_app(monitor: Monitor, *, exposed: bool = False) -> FastAPI:
-    """``exposed`` says that the server listens beyond loopback."""
-
+def create_app(monitor: Monitor, guard: Guard) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await monitor.start()
@@ -52,8 +50,9 @@ def create_app(monitor: Monitor, *, exposed: bool = False) -> FastAPI:
         title="rankwatch", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
     )
     app.state.monitor = monitor
-    for router in (archive.router, runs.router, alerts.router, ingest.router, feed.router):
+    for router in (archive.router, runs.router, alerts.router, feed.router):
         app.include_router(router, prefix="/api/v1")
+    app.include_router(upgrading.router)
     app.include_router(metrics.router)
     app.include_router(credentials.router)
     app.get("/healthz", tags=["server"])(health)
@@ -61,7 +60,7 @@ def create_app(monitor: Monitor, *, exposed: bool = False) -> FastAPI:
     # The last is outermost. The gate must judge the very path that the router gets.
     app.add_middleware(BlankMeansAbsent)
     app.add_middleware(PassOn, monitor)
-    app.add_middleware(Gate, monitor.settings, exposed=exposed)
+    app.add_middleware(Gate, guard)
     app.add_middleware(WithoutPrefix, monitor.settings.public_url)
     app.add_middleware(BrowserPolicy)
     dashboard.mount(app)

@@ -11,10 +11,19 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 _OWN = ("/api/", "/static/", "/metrics/", "/healthz/")
 
 
+def prefix_of(public_url: str | None) -> str:
+    prefix = unquote(urlsplit(public_url or "").path)
+    return "" if f"{prefix}/".startswith(_OWN) else prefix
+
+
+def own_path(path: str, prefix: str) -> str:
+    """The router would answer a trailing slash with a redirect that lacks the prefix."""
+    return path.removeprefix(prefix if path.startswith(f"{prefix}/") else "").rstrip("/") or "/"
+
+
 class WithoutPrefix:
     def __init__(self, app: ASGIApp, public_url: str | None) -> None:
-        prefix = unquote(urlsplit(public_url or "").path)
-        self._app, self._prefix = app, "" if f"{prefix}/".startswith(_OWN) else prefix
+        self._app, self._prefix = app, prefix_of(public_url)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app, prefix = self._app, self._prefix
@@ -23,8 +32,5 @@ class WithoutPrefix:
                 # The page's URLs are relative, and need the slash.
                 query = scope["query_string"].decode("latin-1")
                 app = RedirectResponse(f"{quote(prefix)}/?{query}".rstrip("?"))
-            elif path.startswith(f"{prefix}/"):
-                path = path.removeprefix(prefix)
-            # The router would answer a trailing slash with a redirect that lacks the prefix.
-            scope["path"] = path.rstrip("/") or "/"
+            scope["path"] = own_path(path, prefix)
         await app(scope, receive, send)

@@ -13,18 +13,18 @@ import uvicorn
 from rankwatch.address import Address
 from rankwatch_server import capacity
 from rankwatch_server.api import tokens
+from rankwatch_server.api.access import Guard
 from rankwatch_server.api.app import create_app
-from rankwatch_server.live.decoding import MAX_MESSAGE_BYTES
+from rankwatch_server.api.upgrading import websocket_protocol
+from rankwatch_server.live.limits import MAX_MESSAGE_BYTES
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.database import open_database
 
 BACKLOG = 8192
 WEBSOCKETS: dict[str, Any] = {
-    "ws": "websockets-sansio",
     "ws_max_size": MAX_MESSAGE_BYTES,
     "ws_per_message_deflate": False,
-    # A frozen rank answers no ping, and must stay stalled rather than turn into gone.
     "ws_ping_interval": None,
     "ws_ping_timeout": None,
 }
@@ -52,8 +52,10 @@ class Server(uvicorn.Server):
         self.local_url = Address(loopback or host, port).url
         self.public_url = settings.public_url or self.url
         self.monitor = Monitor(settings.model_copy(update={"token": self.token}), database)
+        guard = Guard(self.monitor.settings, exposed=exposed)
         config = uvicorn.Config(
-            create_app(self.monitor, exposed=exposed),
+            create_app(self.monitor, guard),
+            ws=websocket_protocol(self.monitor, guard),
             **WEBSOCKETS,
             backlog=BACKLOG,
             log_config=None,

@@ -2,8 +2,8 @@
 
 The hook can import only the standard library, so its classes cannot state limits in msgspec's
 terms. Here each is mirrored by a struct with the same fields, in which every number, text and
-list is bounded. Stacks and groups are mostly the same on thousands of ranks, so equal ones are
-decoded once and shared.
+list is bounded. Stacks, groups and the lines and shapes of operations are mostly the same on
+thousands of ranks, so equal ones are decoded once and shared.
 """
 
 from __future__ import annotations
@@ -17,10 +17,21 @@ from typing import Annotated, Any
 
 import msgspec
 
-from rankwatch.protocol import MAX_ITEMS, MAX_TEXT, VERSION, Group, Message, Report, Stack
+from rankwatch.protocol import (
+    MAX_ITEMS,
+    MAX_TEXT,
+    VERSION,
+    Frame,
+    Group,
+    Message,
+    Op,
+    Report,
+    Stack,
+)
+from rankwatch_server.live.limits import RefusedError
 
-MAX_MESSAGE_BYTES = 1 << 20
 SHARED_PARTS, MAX_SHARED_BYTES = 1024, 1 << 15
+_SHARED_FIELDS = {(Op, "site"), (Op, "shapes")}
 
 _BOUNDED: dict[Any, Any] = {
     int: Annotated[int, msgspec.Meta(ge=-(2**48), le=2**48)],
@@ -31,15 +42,16 @@ _BOUNDED: dict[Any, Any] = {
 }
 
 
-class RefusedError(Exception):
-    """The connection is closed with this reason."""
-
-
 def decode(data: bytes | str) -> Message:
     try:
         message: Message = _DECODER.decode(data)
-        if (report := message.report) is not None and (report.stacks or report.groups):
-            _decode_parts(report)
+        if (report := message.report) is not None:
+            if report.stacks or report.groups:
+                _decode_parts(report)
+            if report.firsts:
+                _decode_operations(report.firsts)
+            if report.evidence is not None:
+                _decode_operations([*report.evidence.pending, *report.evidence.recent])
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         _check_version(_version_in(data))
         raise RefusedError(f"malformed message: {error}") from None
@@ -51,11 +63,28 @@ def decode(data: bytes | str) -> Message:
 
 
 def _decode_parts(report: Report) -> None:
-    for name in _PART_DECODERS:
+    for name in ("stacks", "groups"):
         parts = getattr(report, name) or []
-        for index, raw in enumerate(parts):
-            read = _shared_part if len(raw) <= MAX_SHARED_BYTES else _part
-            parts[index] = read(name, bytes(raw))
+        parts[:] = [_read(name, raw) for raw in parts]
+
+
+def _decode_operations(operations: list[Any]) -> None:
+    for op in operations:
+        op.group, op.channel, op.name, op.dtype = _first((op.group, op.channel, op.name, op.dtype))
+        if op.site is not None:
+            op.site = _read("site", op.site)
+        if op.shapes:
+            op.shapes = _read("shapes", op.shapes)
+
+
+@functools.lru_cache(SHARED_PARTS)
+def _first(texts: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The first tuple that was equal to this one."""
+    return texts
+
+
+def _read(name: str, raw: msgspec.Raw) -> object:
+    return (_shared_part if len(raw) <= MAX_SHARED_BYTES else _part)(name, bytes(raw))
 
 
 def _part(name: str, data: bytes) -> object:
@@ -98,6 +127,7 @@ def _bounded(kind: Any) -> Any:
 @functools.cache
 def _mirror(kind: type) -> type:
     hints = typing.get_type_hints(kind)
+    hints |= {name: msgspec.Raw for owner, name in _SHARED_FIELDS if owner is kind}
     fields = [
         (each.name, _bounded(hints[each.name]), _default(each)) for each in dataclasses.fields(kind)
     ]
@@ -117,4 +147,6 @@ _DECODER: msgspec.json.Decoder[Any] = msgspec.json.Decoder(_mirror(Message))
 _PART_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     "stacks": msgspec.json.Decoder(_mirror(Stack)),
     "groups": msgspec.json.Decoder(_mirror(Group)),
+    "site": msgspec.json.Decoder(_bounded(Frame | None)),
+    "shapes": msgspec.json.Decoder(_bounded(list[list[int]])),
 }

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from rankwatch.protocol import Hello
 from rankwatch_server.live import clocks
 from rankwatch_server.live.custody import LOAD_TIMEOUT_S, UNREACHABLE, Custody
-from rankwatch_server.live.decoding import RefusedError
+from rankwatch_server.live.limits import RefusedError
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.rounds import Rounds
 from rankwatch_server.live.run import LiveRun
@@ -98,6 +98,10 @@ class Monitor:
             await asyncio.to_thread(self.writer.flush)
         self.notifier.abandon(lambda alert: alert.run == run_id, clocks.now())
         await asyncio.to_thread(self.archive.delete, run_id)
+
+    def is_prepared_for(self, hello: Hello) -> bool:
+        is_known = hello.run is None or hello.run in self.registry.runs
+        return is_known and hello.job in self.custody.held
 
     async def prepare_for(self, hello: Hello) -> None:
         """Awaited before a rank is admitted, so that it finds the run that it belongs to."""

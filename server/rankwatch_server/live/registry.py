@@ -8,7 +8,7 @@ from collections.abc import Callable
 from rankwatch.protocol import MAX_WORLD_SIZE, Hello, Reply
 from rankwatch_server.capacity import Room
 from rankwatch_server.diagnosis.snapshot import Claim, Snapshot
-from rankwatch_server.live.decoding import RefusedError
+from rankwatch_server.live.limits import MAX_LIVE_RANKS, MAX_LIVE_RUNS, RefusedError
 from rankwatch_server.live.run import LiveRun, Seat
 from rankwatch_server.settings import Settings
 
@@ -62,6 +62,7 @@ class Registry:
     def _note(self, run: LiveRun, claim: Claim) -> None:
         snapshot = run.snapshot
         if claim.world_size > snapshot.world_size:  # then it is the others who differ
+            self._make_room(claim.world_size - snapshot.world_size)
             other = next(iter(run.seats.values())).facts
             snapshot.claims.append(Claim(other.rank, snapshot.world_size, other.host, other.pid))
             run.grow(claim.world_size)
@@ -69,9 +70,16 @@ class Registry:
             snapshot.claims.append(claim)
 
     def _open(self, hello: Hello, now: float) -> LiveRun:
+        if len(self.runs) >= MAX_LIVE_RUNS:
+            raise RefusedError(f"this server is at its limit of {MAX_LIVE_RUNS:,} live runs")
+        self._make_room(hello.world_size)
         snapshot = Snapshot(uuid.uuid4().hex[:12], hello.job, hello.launch, hello.world_size, now)
         snapshot.interval_s = self.interval_s
         return self.add(LiveRun(snapshot, self._settings, now))
+
+    def _make_room(self, ranks: int) -> None:
+        if ranks + sum([run.snapshot.world_size for run in self.runs.values()]) > MAX_LIVE_RANKS:
+            raise RefusedError(f"this server's live runs would have over {MAX_LIVE_RANKS:,} ranks")
 
 
 def _check(hello: Hello) -> None:

@@ -32,7 +32,8 @@ MAX_JUDGE_GAP_S = 2.0
 #: be in trouble, or all of the calm ones together.
 TROUBLED_SHARE, CALM_SHARE = 0.15, 0.02
 SUMMARY_EVERY_S = 5.0
-SAVE_EVERY_S = 30.0
+#: A larger run is saved less often, in proportion. Its ranks tell a new server all but the past.
+SAVE_EVERY_S, SAVED_RANKS = 30.0, 1024
 KEEP_ENDED_S = 60.0
 #: A round this late means that the server was stopped or starved, and heard nothing meanwhile.
 DEAF_S = 1.0
@@ -127,10 +128,13 @@ class Rounds:
         schedule.cost_s = time.thread_time() - began_s
         for tick in run.tick(now) if was_live else ():
             self.writer.put_tick(tick)
-        standing = run.verdict.state, len(run.snapshot.ranks).bit_length(), run.ended_at
+        seen = len(run.snapshot.ranks)
+        arrivals = seen.bit_length(), seen == run.snapshot.world_size
+        standing = run.verdict.state, arrivals, run.ended_at
         if changes or standing != schedule.saved_as or (was_live and now >= schedule.save_at):
             # Runs that began together must not all be saved in the same round for ever.
-            schedule.saved_as, schedule.save_at = standing, now + SAVE_EVERY_S * uniform(0.7, 1)
+            every_s = SAVE_EVERY_S * max(1, seen / SAVED_RANKS)
+            schedule.saved_as, schedule.save_at = standing, now + every_s * uniform(0.7, 1)
             schedule.summary_at = now + SUMMARY_EVERY_S
             changed = [change.alert for change in changes]
             # A crash must not leave an alert without its notices, or notices without their alert.

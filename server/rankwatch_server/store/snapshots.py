@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import operator
+import time
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,9 +19,9 @@ from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 
 T = TypeVar("T")
 
-RANKS_AT_ONCE = 64
+RANKS_AT_ONCE, PAUSE_S = 64, 0.001
 _fields_of = operator.attrgetter(*(each.name for each in dataclasses.fields(RankFacts)))
-_EMPTY_LIST, _LONG_LIST = b"\x90", b"\xdd"
+_LONG_LIST = b"\xdd"
 
 
 @dataclass
@@ -75,27 +76,44 @@ class _Shared(Generic[T]):
         return places
 
 
-def written_form(run: SavedRun) -> dict[str, Any]:
-    stacks, groups, ranks = _Shared[Stack](), _Shared[Group](), []
-    for facts in run.snapshot.ranks.values():
-        report = copy.copy(facts.report)
+class _Form:
+    """Takes a run apart for writing. ``rest`` is whole once every rank has been through."""
+
+    def __init__(self, run: SavedRun) -> None:
+        self._stacks, self._groups = _Shared[Stack](), _Shared[Group]()
+        self.rest = {name: value for name, value in vars(run).items() if name != "ranks"} | {
+            "snapshot": dataclasses.replace(run.snapshot, ranks={}),
+            "stacks": self._stacks.parts,
+            "groups": self._groups.parts,
+        }
+
+    def rank(self, facts: RankFacts) -> _SavedRank:
+        bare = RankFacts(*_fields_of(facts))
+        report = copy.copy(bare.report)
         report.pulse = report.evidence = report.stacks = report.groups = report.versions = None
         report.passes, report.firsts = [], []
-        bare = RankFacts(*_fields_of(facts))
-        places = stacks.places_of(bare.stacks), groups.places_of(bare.groups.values())
+        places = self._stacks.places_of(bare.stacks), self._groups.places_of(bare.groups.values())
         bare.report, bare.stacks, bare.groups = report, [], {}
-        ranks.append(_SavedRank(bare, *places))
-    snapshot = dataclasses.replace(run.snapshot, ranks={})
-    parts = {"snapshot": snapshot, "stacks": stacks.parts, "groups": groups.parts, "ranks": ranks}
-    return vars(run) | parts
+        return _SavedRank(bare, *places)
+
+
+def written_form(run: SavedRun) -> dict[str, Any]:
+    form = _Form(run)
+    return form.rest | {"ranks": [form.rank(facts) for facts in run.snapshot.ranks.values()]}
 
 
 def pack(run: SavedRun) -> bytes:
-    """Compressed MessagePack, made rank by rank so that other threads are not held up."""
-    form, encode = written_form(run), msgspec.msgpack.Encoder().encode
-    ranks, packer = form.pop("ranks"), zlib.compressobj(1)
-    head = encode(form | {"ranks": []}).removesuffix(_EMPTY_LIST)
+    """Compressed MessagePack, made a few ranks at a time.
+
+    The event loop lets go of the GIL after every report, and would get it back only every 5 ms
+    from a thread that worked without a pause.
+    """
+    form, ranks = _Form(run), list(run.snapshot.ranks.values())
+    encode, packer = msgspec.msgpack.Encoder().encode, zlib.compressobj(1)
+    head = encode(dict.fromkeys(["ranks", *form.rest]))[:1] + encode("ranks")
     pieces = [packer.compress(head + _LONG_LIST + len(ranks).to_bytes(4, "big"))]
     for first in range(0, len(ranks), RANKS_AT_ONCE):
-        pieces.append(packer.compress(b"".join(map(encode, ranks[first : first + RANKS_AT_ONCE]))))
-    return b"".join([*pieces, packer.flush()])
+        time.sleep(PAUSE_S if first else 0)
+        some = [encode(form.rank(facts)) for facts in ranks[first : first + RANKS_AT_ONCE]]
+        pieces.append(packer.compress(b"".join(some)))
+    return b"".join([*pieces, packer.compress(encode(form.rest)[1:]), packer.flush()])

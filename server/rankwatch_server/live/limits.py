@@ -1,0 +1,31 @@
+"""What one server takes from ranks. Each limit is far above real use; docs/api.md lists them."""
+
+from __future__ import annotations
+
+MAX_MESSAGE_BYTES = 1 << 20
+MAX_LIVE_RUNS = 10_000
+#: The world sizes of the live runs, added up: a run's arrays are made before its ranks come.
+MAX_LIVE_RANKS = 1 << 20
+#: For each rank of a connection. The burst covers what piles up while a server is frozen.
+MESSAGES_PER_S, MESSAGES_AT_ONCE = 100, 3000
+#: A message counts once more for each this many bytes.
+COUNTED_BYTES = 1 << 14
+
+
+class RefusedError(Exception):
+    """The connection is closed with this reason."""
+
+
+class Allowance:
+    """One connection's rate of messages."""
+
+    __slots__ = ("_clear_at",)
+
+    def __init__(self, now: float) -> None:
+        self._clear_at = now
+
+    def spend(self, size: int, ranks: int, now: float) -> None:
+        cost_s = (1 + size // COUNTED_BYTES) / (MESSAGES_PER_S * (ranks or 1))
+        self._clear_at = (now if now > self._clear_at else self._clear_at) + cost_s
+        if self._clear_at - now > MESSAGES_AT_ONCE / MESSAGES_PER_S:
+            raise RefusedError(f"over the limit of {MESSAGES_PER_S} messages a second for a rank")
