@@ -29,6 +29,8 @@ log = logging.getLogger("rankwatch")
 MAX_REASON_BYTES = 123
 #: A frozen rank reads nothing. Replies beyond this are dropped.
 MAX_UNSENT_FOR_A_RANK = 1 << 14
+#: With more bytes than this in the inbox, a connection is not read.
+MAX_UNREAD = 1 << 15
 #: How long the other end has to read why it is being sent away.
 CLOSING_S = 10.0
 
@@ -45,10 +47,12 @@ class RankSocket(asyncio.Protocol):
         self._seats: dict[int, Seat | None] = {}
         self._allowance = Allowance(clocks.now())
         self._pieces: list[bytes] = []
-        #: Messages that follow a hello whose run is yet to be fetched.
-        self._backlog: deque[bytes] | None = None
+        #: Messages that follow a hello whose run is yet to be fetched, with their arrival.
+        self._backlog: deque[tuple[bytes, float]] | None = None
         self._admitting: asyncio.Task[None] | None = None
-        self._is_heard, self._is_lost = True, False
+        self._in_inbox = 0
+        self._is_heard, self._is_paused, self._is_clogged = True, False, False
+        self._lost_at: float | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = typing.cast(asyncio.Transport, transport)
@@ -56,7 +60,43 @@ class RankSocket(asyncio.Protocol):
         self._flush()
 
     def data_received(self, data: bytes) -> None:
+        self._monitor.inbox.put(self._handle, data)
+        self._in_inbox += len(data)
+        if self._in_inbox > MAX_UNREAD:
+            self._throttle()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._listed.discard(self)
+        self._monitor.registry.room.leave()
+        self._monitor.inbox.put(self._handle, None)
+
+    def pause_writing(self) -> None:
+        """A peer that sends pings and reads nothing must not fill our memory with pongs."""
+        self._is_clogged = True
+        self._throttle()
+
+    def resume_writing(self) -> None:
+        self._is_clogged = False
+        self._throttle()
+
+    def shutdown(self) -> None:
+        """Called by uvicorn when the server stops."""
+        self._close(CloseCode.SERVICE_RESTART)
+        self._transport.close()
+
+    def _throttle(self) -> None:
+        pause = self._in_inbox > MAX_UNREAD or self._backlog is not None or self._is_clogged
+        if pause != self._is_paused and not self._transport.is_closing():
+            self._is_paused = pause
+            (self._transport.pause_reading if pause else self._transport.resume_reading)()
+
+    def _handle(self, data: bytes | None, now: float) -> None:
+        if data is None:
+            self._lost_at = now
+            self._unseat()
+            return
         websocket = self._websocket
+        self._in_inbox -= len(data)
         websocket.receive_data(data)
         for frame in websocket.events_received():
             if isinstance(frame, Frame) and frame.opcode in DATA_OPCODES:
@@ -65,48 +105,29 @@ class RankSocket(asyncio.Protocol):
                     self._pieces += [piece] if piece else []
                 elif self._pieces:
                     pieces, self._pieces = self._pieces, []
-                    self._take(b"".join([*pieces, piece]))
+                    self._take(b"".join([*pieces, piece]), now)
                 else:
-                    self._take(piece)
+                    self._take(piece, now)
         if websocket.parser_exc is not None and self._is_heard:
             self._refuse(str(websocket.parser_exc))
         if websocket.writes:
             self._flush()
+        if self._is_paused:
+            self._throttle()
 
-    def pause_writing(self) -> None:
-        """A peer that sends pings and reads nothing must not fill our memory with pongs."""
-        self._transport.pause_reading()
-
-    def resume_writing(self) -> None:
-        if self._backlog is None:
-            self._transport.resume_reading()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._is_lost = True
-        self._listed.discard(self)
-        self._monitor.registry.room.leave()
-        if self._backlog is None:
-            self._unseat()
-
-    def shutdown(self) -> None:
-        """Called by uvicorn when the server stops."""
-        self._close(CloseCode.SERVICE_RESTART)
-        self._transport.close()
-
-    def _take(self, data: bytes) -> None:
+    def _take(self, data: bytes, now: float) -> None:
         if self._backlog is not None:
-            self._backlog.append(data)
+            self._backlog.append((data, now))
         elif self._is_heard:
             try:
-                now = clocks.now()
                 self._allowance.spend(len(data), len(self._seats), now)
                 message = decode(data)
                 if message.hello is None or self._monitor.is_prepared_for(message.hello):
                     self._hear(message, now)
                 else:
                     self._backlog = deque()
-                    self._transport.pause_reading()
-                    self._admitting = asyncio.create_task(self._admit_later(message))
+                    self._admitting = asyncio.create_task(self._admit_later(message, now))
+                    self._throttle()
             except RefusedError as refusal:
                 self._refuse(str(refusal))
 
@@ -119,28 +140,19 @@ class RankSocket(asyncio.Protocol):
             if seat := self._seats[report.rank]:
                 seat.run.receive(seat, report, now)
 
-    async def _admit_later(self, message: Message) -> None:
+    async def _admit_later(self, message: Message, arrived_at: float) -> None:
         assert message.hello is not None
         try:
             await self._monitor.prepare_for(message.hello)
-            self._hear(message, clocks.now())
+            self._hear(message, arrived_at)
         except RefusedError as refusal:
             self._refuse(str(refusal))
-        except BaseException:
-            self._is_heard = False
-            self._transport.abort()
-            raise
         finally:
-            self._catch_up()
-
-    def _catch_up(self) -> None:
-        backlog, self._backlog, self._admitting = self._backlog or (), None, None
-        for data in backlog:
-            self._take(data)
-        if self._backlog is None and self._is_lost:
+            backlog, self._backlog, self._admitting = self._backlog or (), None, None
+            for data, arrived_at in backlog:
+                self._take(data, arrived_at)
+            self._throttle()
             self._unseat()
-        elif self._backlog is None and not self._transport.is_closing():
-            self._transport.resume_reading()
 
     def _admit(self, hello: Hello, now: float) -> None:
         if earlier := self._seats.get(hello.rank):
@@ -152,9 +164,11 @@ class RankSocket(asyncio.Protocol):
                 run.link = f"{self._dashboard}/?run={run.snapshot.id}"
 
     def _unseat(self) -> None:
-        seats, self._seats = self._seats, {}
-        for seat in filter(None, () if self._monitor.closing else seats.values()):
-            seat.run.disconnect(seat, clocks.now())
+        """Once the connection is lost, and all that came before has been heard."""
+        if self._lost_at is not None and self._backlog is None:
+            seats, self._seats = self._seats, {}
+            for seat in filter(None, () if self._monitor.closing else seats.values()):
+                seat.run.disconnect(seat, self._lost_at)
 
     def _send(self, reply: Reply) -> None:
         if self._websocket.state is not State.OPEN or self._transport.is_closing():

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from rankwatch.protocol import Hello
 from rankwatch_server.live import clocks
 from rankwatch_server.live.custody import LOAD_TIMEOUT_S, UNREACHABLE, Custody
+from rankwatch_server.live.inbox import Inbox
 from rankwatch_server.live.limits import RefusedError
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.rounds import Rounds
@@ -40,11 +41,12 @@ class Monitor:
     def __init__(self, settings: Settings, engine: sa.Engine) -> None:
         self.settings = settings
         self.registry = Registry(settings)
+        self.inbox = Inbox()
         self.custody = Custody(engine, self)
         self.reader, self.writer = Reader(engine), Writer(engine, self.custody.fence)
         self.archive = Archive(engine)
         self.notifier = Notifier(settings, self.writer, self.custody.is_sure)
-        self.rounds = Rounds(settings, self.registry, self.writer, self.notifier)
+        self.rounds = Rounds(settings, self.inbox, self.registry, self.writer, self.notifier)
         self._engine = engine
         #: The server is shutting down, so the sockets that now close say nothing of their ranks.
         self.closing = False

@@ -15,6 +15,7 @@ from rankwatch.protocol import Reply
 from rankwatch_server.alerts.lifecycle import Change
 from rankwatch_server.alerts.notices import notice
 from rankwatch_server.live import clocks
+from rankwatch_server.live.inbox import Inbox
 from rankwatch_server.live.pacing import Pace
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
@@ -35,7 +36,7 @@ SUMMARY_EVERY_S = 5.0
 #: A larger run is saved less often, in proportion. Its ranks tell a new server all but the past.
 SAVE_EVERY_S, SAVED_RANKS = 30.0, 1024
 KEEP_ENDED_S = 60.0
-#: A round this late means that the server was stopped or starved, and heard nothing meanwhile.
+#: A round or an inbox this late means that the server was stopped or starved.
 DEAF_S = 1.0
 #: Reports and requests get their turn after this much judging.
 YIELD_AFTER_S = 0.003
@@ -54,9 +55,14 @@ class _Schedule:
 
 class Rounds:
     def __init__(
-        self, settings: Settings, registry: Registry, writer: Writer, notifier: Notifier
+        self,
+        settings: Settings,
+        inbox: Inbox,
+        registry: Registry,
+        writer: Writer,
+        notifier: Notifier,
     ) -> None:
-        self.settings, self.registry = settings, registry
+        self.settings, self.inbox, self.registry = settings, inbox, registry
         self.writer, self.notifier = writer, notifier
         self._schedules = weakref.WeakKeyDictionary[LiveRun, _Schedule]()
         self._pace = Pace(settings.interval_s, settings.max_reports_per_s)
@@ -66,7 +72,7 @@ class Rounds:
     async def next(self) -> None:
         due_at = clocks.now() + ROUND_S
         await asyncio.sleep(ROUND_S)
-        late_s = clocks.now() - due_at
+        late_s = max(clocks.now() - due_at, self.inbox.lag_s())
         self._choose_interval(late_s)
         if late_s > DEAF_S:
             self._excuse_silence()
