@@ -24,7 +24,8 @@ from websockets.uri import parse_uri
 from rankwatch.address import URL_HEADER, Address, is_token
 
 CONNECT_TIMEOUT_S = 5.0
-PING_EVERY_S = 10.0
+#: A ping follows this many reports that got no reply, or else the time that proxies allow.
+REPORTS_TO_A_PING, MIN_PING_S, MAX_PING_S = 10, 10.0, 30.0
 UNANSWERED_WARN_S = 10.0
 #: Also for the handshake, which can take half of this when a large job connects all at once. Ranks
 #: that gave up sooner would queue again behind their own abandoned handshakes, for good.
@@ -63,8 +64,8 @@ class Link:
             request.headers["Authorization"] = f"Bearer {token}"
         self._protocol.send_request(request)
         self._unsent = bytearray(b"".join(self._protocol.data_to_send()))
-        self._pinged_at = time.monotonic()
-        self._answered = False
+        self._pinged_at = self._heard_at = time.monotonic()
+        self._answered, self._unechoed = False, 0
         #: The TLS socket, until its own handshake is over.
         self._securing: Any = None
         self._would_block: tuple[type[Exception], ...] = (BlockingIOError, InterruptedError)
@@ -99,7 +100,9 @@ class Link:
 
     def send(self, data: bytes) -> None:
         self._protocol.send_binary(data)
-        if self._answered and time.monotonic() - self._pinged_at > PING_EVERY_S:
+        self._unechoed += 1
+        wait_s = MIN_PING_S if self._unechoed >= REPORTS_TO_A_PING else MAX_PING_S
+        if self._answered and time.monotonic() - self._heard_at > wait_s:
             self._protocol.send_ping(b"")
             self._pinged_at, self._answered = time.monotonic(), False
         self._flush()
@@ -175,6 +178,7 @@ class Link:
         if not data or protocol.close_rcvd is not None or protocol.parser_exc is not None:
             raise LinkError("it closed the connection")
         self._answered = protocol.state is not State.CONNECTING
+        self._heard_at, self._unechoed = time.monotonic(), 0
         try:
             replies = [
                 json.loads(bytes(event.data))

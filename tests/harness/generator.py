@@ -28,10 +28,10 @@ import msgspec
 
 from rankwatch import protocol as wire
 from rankwatch.encoding import encode
+from rankwatch.link import MAX_PING_S, REPORTS_TO_A_PING
 from tests.harness.processes import PATIENCE_S
 
 LOOK_EVERY_S = 0.05
-PING_EVERY_S = 10.0
 HANDSHAKE_S = 60.0
 MAX_RETRY_S = 4.0
 TEXT, BINARY, CLOSE, PING = 1, 2, 8, 9
@@ -173,7 +173,7 @@ class _Connection:
         self._run, self._interval_s, self._offset_s, self._retry_s = None, 1.0, 0.0, 0.25
         self._floor_s, self._doubt_s = -math.inf, 0.0
         self._phase, self._due_at = random.random(), None
-        self._slot, self._pinged_at = int(time.time() / wire.SLOT_S), time.time()
+        self._slot, self._heard_at = int(time.time() / wire.SLOT_S), time.time()
 
     def open(self):
         if self._job.connections.get(self.ranks[0]) is not self:
@@ -216,8 +216,8 @@ class _Connection:
         ]
         job.reports_sent += len(frames)
         job.bytes_sent += sum(map(len, frames))
-        if now - self._pinged_at > PING_EVERY_S:
-            self._pinged_at = now
+        if now - self._heard_at > min(REPORTS_TO_A_PING * self._interval_s, MAX_PING_S):
+            self._heard_at = now
             frames.append(_frame(PING, b""))
         self._send(b"".join(frames))
 
@@ -273,7 +273,7 @@ class _Connection:
         self._await_turn()
 
     def _read_frames(self):
-        data, at = self._unread, 0
+        data, at, self._heard_at = self._unread, 0, time.time()
         while len(data) >= at + 2 and self.is_open:
             opcode, size, start = data[at] & 15, data[at + 1], at + 2
             if size == 126:

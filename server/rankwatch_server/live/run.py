@@ -33,6 +33,8 @@ CLOCK_TOLERANCE_S = 0.002
 #: the run's best.
 MISALIGNED_S = 0.01
 MAX_ROUND_TRIP_S = 0.3
+#: A reply costs as much as a report, and it is on a busy server that offsets are in doubt.
+MAX_OFFSETS_PER_S = 500
 #: Lateness is kept for this many windows of the straggler rule, or this many steps.
 KEPT_WINDOWS, KEPT_STEPS, MAX_KEPT_S = 3, 30, 600.0
 
@@ -70,7 +72,7 @@ class LiveRun:
         self.has_communicated = any(any(f.report.lanes.values()) for f in snapshot.ranks.values())
         #: What ranks are told. The snapshot's follows once they have all had time to obey.
         self._interval_s = snapshot.interval_s
-        self._obeyed_at = 0.0
+        self._obeyed_at = self._told_until = 0.0
         self._least_doubt_s = MAX_ROUND_TRIP_S
         #: The run's page. It is remembered, since a dead job's alert fires after its ranks went.
         self.link = ""
@@ -159,9 +161,17 @@ class LiveRun:
             aligned = pulse.doubt_s <= self._least_doubt_s + MISALIGNED_S
             self.lateness.add(facts, pulse, aligned=aligned)
         drifted = abs(clock.offset_s - seat.told_offset_s) > CLOCK_TOLERANCE_S
-        if drifted or not aligned or seat.told_interval_s != self._interval_s:
+        if seat.told_interval_s != self._interval_s or (
+            (drifted or not aligned) and self._may_tell_time(now)
+        ):
             seat.told_offset_s, seat.told_interval_s = clock.offset_s, self._interval_s
             seat.send(Reply(facts.rank, None, self._interval_s, clock.offset_s))
+
+    def _may_tell_time(self, now: float) -> bool:
+        if self._told_until > now + 1.0:
+            return False
+        self._told_until = max(now, self._told_until) + 1 / MAX_OFFSETS_PER_S
+        return True
 
     def disconnect(self, seat: Seat, now: float) -> None:
         facts = seat.facts
