@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
-.PHONY: demo test test-integrations lint chromium services
+.PHONY: demo test test-long test-integrations lint chromium services
 
 demo: .venv/ready-for-demo
 	@exec $(BIN)/rankwatch demo $(SCENARIO)
 
 test: chromium .venv/ready-for-tests
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+test-long: .venv/ready-for-tests
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m loop --long $(ARGS)
 
 test-integrations: services .venv/ready-for-tests
 	$(BIN)/python -m tests.integrations.environments

@@ -6,6 +6,16 @@ from tests.harness.job import Job
 from tests.harness.server import Server
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="repeat the loops many times")
+
+
+@pytest.fixture(scope="session")
+def times(request):
+    """``times(3, 50)`` is how often a test that is marked ``loop`` repeats: usually, and --long."""
+    return lambda short, long: long if request.config.getoption("long") else short
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server")) as running:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 codes = []
-for name in ("steps", "rival", "background", "startup", "memory", "groups"):
+for name in ("steps", "rival", "background", "startup", "memory", "groups", "exits"):
     print(f"\npython -m benchmarks.hook.{name}", flush=True)
     codes.append(subprocess.run([sys.executable, "-m", f"benchmarks.hook.{name}"]).returncode)
 sys.exit(any(codes))

@@ -12,6 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -102,8 +103,8 @@ class Bench:
                 f"interval {job.interval_s:g} s",
                 flush=True,
             )
-        fired = self._server.get("alerts", limit=1000)["alerts"]
-        print(f"  {len(fired)} alerts for {len(faults.DEADLINES_S)} faults")
+        fired = Counter(a["kind"] for a in self._server.get("alerts", limit=1000)["alerts"])
+        print(f"  further alerts: {dict(fired - Counter(list(faults.DEADLINES_S))) or 'none'}")
         self._print_queries(began)
         self._print_memory()
 

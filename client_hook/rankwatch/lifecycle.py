@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import sys
 import threading
@@ -127,7 +128,10 @@ def _after_fork() -> None:
 
 def _stop() -> None:
     for reporter in _reporters():
-        reporter.stop()
+        reporter.ask_to_stop()
+    with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C, while the job is ending anyway
+        for reporter in _reporters():
+            reporter.stop()
 
 
 def _reporters() -> list[Reporter]:

@@ -22,6 +22,7 @@ from websockets.protocol import State
 from websockets.uri import parse_uri
 
 from rankwatch.address import URL_HEADER, Address, is_token
+from rankwatch.apart import above_stdio
 
 CONNECT_TIMEOUT_S = 5.0
 #: A ping follows this many reports that got no reply, or else the time that proxies allow.
@@ -31,6 +32,8 @@ UNANSWERED_WARN_S = 10.0
 #: that gave up sooner would queue again behind their own abandoned handshakes, for good.
 UNANSWERED_DROP_S = 60.0
 MAX_REPLY_BYTES = 1 << 16
+#: A server that sends more would take the GIL from the job.
+MAX_REPLIES_PER_S = 200
 
 _SILENT = logging.Logger("rankwatch.link", logging.CRITICAL + 1)  # outside the job's log tree
 #: Unlike select(), it takes any descriptor, and unlike epoll it needs none. Windows lacks it.
@@ -39,6 +42,10 @@ _poll = getattr(select, "poll", None)
 
 class LinkError(OSError):
     """The server refused, closed or broke the connection."""
+
+
+class RefusedError(LinkError):
+    """A server is there, but one of the two will not take the other's messages."""
 
 
 class UnansweredError(LinkError):
@@ -66,6 +73,7 @@ class Link:
         self._unsent = bytearray(b"".join(self._protocol.data_to_send()))
         self._pinged_at = self._heard_at = time.monotonic()
         self._answered, self._unechoed = False, 0
+        self._second, self._replies = 0, 0
         #: The TLS socket, until its own handshake is over.
         self._securing: Any = None
         self._would_block: tuple[type[Exception], ...] = (BlockingIOError, InterruptedError)
@@ -73,7 +81,8 @@ class Link:
     def open(self) -> None:
         """Blocks for TCP alone. The handshakes go on in ``wait()``."""
         address = self._address
-        self._socket = socket.create_connection((address.host, address.port), CONNECT_TIMEOUT_S)
+        opened = socket.create_connection((address.host, address.port), CONNECT_TIMEOUT_S)
+        self._socket = above_stdio(opened)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.setblocking(False)
         if address.secure:
@@ -155,9 +164,7 @@ class Link:
         self._unsent += b"".join(self._protocol.data_to_send())
         if self._unsent:
             with contextlib.suppress(*self._would_block):
-                # Without the flag, a job that restored SIGPIPE's default would die with the server.
-                flags = 0 if self._address.secure else getattr(socket, "MSG_NOSIGNAL", 0)
-                del self._unsent[: self._socket.send(self._unsent, flags)]
+                del self._unsent[: self._socket.send(self._unsent)]
 
     def _receive(self) -> list[dict[str, Any]]:
         assert self._socket is not None
@@ -174,11 +181,16 @@ class Link:
         if protocol.handshake_exc is not None:
             raise LinkError(_refusal(protocol.handshake_exc))
         if protocol.close_rcvd is not None and protocol.close_rcvd.reason:
-            raise LinkError(protocol.close_rcvd.reason)
+            raise RefusedError(protocol.close_rcvd.reason)
         if not data or protocol.close_rcvd is not None or protocol.parser_exc is not None:
             raise LinkError("it closed the connection")
         self._answered = protocol.state is not State.CONNECTING
         self._heard_at, self._unechoed = time.monotonic(), 0
+        if int(self._heard_at) != self._second:
+            self._second, self._replies = int(self._heard_at), 0
+        self._replies += len(events)
+        if self._replies > MAX_REPLIES_PER_S:
+            raise RefusedError(f"it sends over {MAX_REPLIES_PER_S} messages a second")
         try:
             replies = [
                 json.loads(bytes(event.data))

@@ -43,6 +43,7 @@ class Observer:
 
     def start_over(self) -> None:
         """A new connection knows nothing of what the last one was sent."""
+        self.sampler.rewind()
         self._sent: dict[str, object] = {}
         self._sent_passes: dict[int, tuple[int, int, bool]] = {}
         self._sent_first: object = None

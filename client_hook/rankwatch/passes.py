@@ -16,7 +16,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from rankwatch.encoding import clip
-from rankwatch.facts import KEPT_PASSES, facts
+from rankwatch.facts import KEPT_PASSES, MAX_LANES, facts
 from rankwatch.probes import stacks
 from rankwatch.protocol import Pass, Rhythm
 
@@ -137,6 +137,9 @@ class PassRecord:
                 ops = count - self.start.get(lane.key, 0)
                 if ops > 0:
                     rhythms[lane.key] = position, count, position, ops, 1, ()
+                    if len(rhythms) > 2 * MAX_LANES:  # the loop keeps making groups
+                        for key in rhythms.keys() - {each.key for each in facts.lanes}:
+                            del rhythms[key]
             elif count > known[1]:
                 batch, before, every, ops, times, earlier = known
                 if position - batch == every and count - before == ops:

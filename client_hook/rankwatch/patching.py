@@ -55,7 +55,7 @@ def wrapped(original: Function, make: Callable[[Function], Function]) -> Functio
 def recognise_compiler(torch: Any) -> None:
     global is_traced
     newer = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", None)
-    is_traced = newer or getattr(torch._utils, "is_compiling", bool)
+    is_traced = newer or getattr(getattr(torch, "_utils", None), "is_compiling", bool)
 
 
 def hide_from_compiler(*holders: Any) -> None:
@@ -68,7 +68,7 @@ def hide_from_compiler(*holders: Any) -> None:
 
 
 def _skip_compilation(code: types.CodeType, *, below: bool) -> None:
-    with contextlib.suppress(KeyError, AttributeError):
+    with contextlib.suppress(KeyError, AttributeError, TypeError):
         frames = sys.modules["torch"]._C._dynamo.eval_frame
         if hasattr(frames, "set_code_exec_strategy"):
             skip, default = frames._FrameAction.SKIP, frames._FrameAction.DEFAULT
@@ -78,12 +78,19 @@ def _skip_compilation(code: types.CodeType, *, below: bool) -> None:
             frames.skip_code(code)
 
 
-def when_imported(name: str, attach: Callable[[], None]) -> None:
-    """Call ``attach`` as soon as the module is imported: now, if it already is."""
+def when_imported(name: str, probe: str, attach: Callable[[Any], None]) -> None:
+    """Give ``attach`` the module once it is imported. A failure shows as a gap, not in the job."""
+
+    def guarded() -> None:
+        try:
+            attach(sys.modules[name])
+        except Exception as error:
+            facts.failed(probe, error)
+
     if sys.modules.get(name) is not None:
-        attach()
+        guarded()
     else:
-        sys.meta_path.insert(0, _ImportWatch(name, attach))
+        sys.meta_path.insert(0, _ImportWatch(name, guarded))
 
 
 class _ImportWatch:

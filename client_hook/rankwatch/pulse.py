@@ -7,14 +7,15 @@ finds stragglers with no work on the training thread and no Flight Recorder dump
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 import time
 
 from rankwatch.facts import facts
 from rankwatch.protocol import SLOT_S, Pulse, slot_time
 
-#: The longest interval between reports is 100 slots, and a report can be late.
-KEPT_SLOTS = 128
+#: Twice the longest interval between reports, and enough to bridge a server's restart.
+KEPT_SLOTS = 200
 ON_TIME_S = 0.01
 
 _Reading = tuple[int, int, dict[str, int]]
@@ -33,6 +34,7 @@ class Sampler:
         self._readings: collections.deque[tuple[_Reading, bool]] = collections.deque(
             maxlen=KEPT_SLOTS
         )
+        self._unsent = 0
         self._paces: collections.deque[float] = collections.deque(maxlen=15)
         self._paced: tuple[float, int, int] = (self.moved_at, 0, 0)
 
@@ -73,14 +75,19 @@ class Sampler:
             # Counters only grow, so a late reading that equals the one before it is exact.
             delayed = now - self.due_at > ON_TIME_S and reading != self.latest
             self._readings.append((reading, delayed))
+            self._unsent += 1
             self._slot += 1
             self.due_at = slot_time(self._slot) - offset_s
         self.latest = reading
         return reading
 
+    def rewind(self) -> None:
+        """What a lost server had been sent may not have been stored."""
+        self._unsent = KEPT_SLOTS
+
     def take(self) -> Pulse | None:
-        taken = list(self._readings)
-        self._readings.clear()
+        taken = list(itertools.islice(reversed(self._readings), self._unsent))[::-1]
+        self._unsent = 0
         if not taken or self._offset_s is None:
             return None
         readings = [reading for reading, _ in taken]

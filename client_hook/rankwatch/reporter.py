@@ -12,16 +12,17 @@ from typing import Any
 
 from rankwatch import protocol
 from rankwatch.address import Address
+from rankwatch.apart import above_stdio, block_signals
 from rankwatch.encoding import clip, encode
 from rankwatch.facts import adopt, current, facts
 from rankwatch.identity import Identifier, Identity
-from rankwatch.link import Link, UnansweredError, wait_for
+from rankwatch.link import Link, RefusedError, UnansweredError, wait_for
 from rankwatch.observer import Observer
 from rankwatch.protocol import Ending, Hello, Message, Report, Want
 from rankwatch.terminal import say
 
 GOODBYE_S = 1.0
-MAX_RETRY_S = 4.0
+MIN_RETRY_S, MAX_RETRY_S = 0.25, 4.0
 MAX_INTERVAL_S = 10.0
 HURRY_EVERY_S = 2.0
 HURRY_BURST = 4
@@ -38,7 +39,7 @@ class Reporter:
         self.identifier = identifier
         self._facts = current()
         self._observer = Observer(process)
-        self._alarm, self._bell = socket.socketpair()
+        self._alarm, self._bell = map(above_stdio, socket.socketpair())
         self._bell.setblocking(False)
         self._alarm.setblocking(False)
         self._thread = threading.Thread(target=self._run, name="rankwatch", daemon=True)
@@ -55,8 +56,8 @@ class Reporter:
         self._is_hurried = False
         self._hurried_until = 0.0
         self._retry_at = 0.0
-        self._retry_s = 0.25
-        self._warned = False
+        self._retry_s = MIN_RETRY_S
+        self._is_welcome = self._warned = False
 
     def start(self) -> None:
         facts.hurry = self._hurry
@@ -74,16 +75,24 @@ class Reporter:
         with contextlib.suppress(OSError):
             self._bell.send(b"!")
 
-    def stop(self) -> None:
-        """Send the last report. A thread left inside torch at exit can abort the process."""
+    def ask_to_stop(self) -> float:
+        """Gives the time by which the last report will have been sent, or given up."""
         if self._stop_by is None:
             self._stop_by = time.monotonic() + GOODBYE_S
         self._ring()
+        return self._stop_by
+
+    def stop(self) -> None:
+        """Send the last report. A thread left inside torch at exit can abort the process."""
+        stop_by = self.ask_to_stop()
         if self._thread.is_alive() and self._thread is not threading.current_thread():
-            self._thread.join(self._stop_by + 0.5 - time.monotonic())
+            self._thread.join(stop_by + 0.5 - time.monotonic())
+        if self._thread.is_alive():
+            return
+        self.abandon()  # or Python would warn of the open sockets
 
     def abandon(self) -> None:
-        """In a forked child: let go of the sockets, or they would outlive a killed rank."""
+        """Let go of the sockets. In a forked child they would outlive a killed rank."""
         if self._link is not None:
             self._link.close()
         self._observer.workers.close()
@@ -91,6 +100,7 @@ class Reporter:
         self._bell.close()
 
     def _run(self) -> None:
+        block_signals()
         adopt(self._facts)
         while self._stop_by is None:
             try:
@@ -184,7 +194,7 @@ class Reporter:
     def _obey(self, reply: dict[str, Any]) -> None:
         if isinstance(reply.get("run"), str) and self._introduced is not None:
             self._runs = {self._introduced: clip(reply["run"])}
-            self._retry_s = 0.25
+            self._is_welcome = True
         if _is_number(reply.get("interval_s")):
             self._interval_s = min(max(reply["interval_s"], 0.2), MAX_INTERVAL_S)
             if time.monotonic() < self._due_at:
@@ -202,6 +212,10 @@ class Reporter:
             self._link.close()
             self._link = None
         self._warn(error)
+        # A server that lets the rank in and then refuses its reports is not tried in a tight loop.
+        if self._is_welcome and not isinstance(error, RefusedError):
+            self._retry_s = MIN_RETRY_S
+        self._is_welcome = False
         self._retry_at = time.monotonic() + self._retry_s * (1 + _chance()) / 2
         self._retry_s = min(2 * self._retry_s, MAX_RETRY_S)
 
@@ -215,7 +229,7 @@ class Reporter:
             advice = " It accepted the connection, so it may only be busy."
         elif isinstance(error, socket.timeout):
             advice = " It may be overloaded or behind a firewall; else check RANKWATCH_URL."
-        elif "RANKWATCH_" in reason:
+        elif "RANKWATCH_" in reason or isinstance(error, RefusedError):
             advice = ""
         else:
             advice = " Run `rankwatch serve`, or set RANKWATCH_URL."

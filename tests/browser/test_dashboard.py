@@ -18,8 +18,8 @@ from tests.browser.driving import (
     time_axis,
     wait_for_updates,
 )
-from tests.browser.proxy import proxy_to
 from tests.harness.processes import wait_until
+from tests.harness.proxy import proxy_to
 from tests.harness.server import Server
 
 DRIES_ON_CUE = Path(__file__).with_name("dries_on_cue.py")

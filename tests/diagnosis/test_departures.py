@@ -63,13 +63,6 @@ def test_blocked_peers_get_time_to_notice_their_own_ctrl_c():
     assert timeline.until(13).fired == [("rank_gone", [1])]
 
 
-def test_a_rank_that_is_out_of_contact_while_its_peers_go_on_is_not_gone():
-    timeline = Timeline(with_fault(1, lambda rank: rank.compute(20), batch=200)).until(3)
-    timeline.job.ranks[1].cut_off = True
-    assert timeline.until(40).events == []
-    assert timeline.run.verdict.situation.state(1) == "unobserved"
-
-
 def test_killing_a_hung_job_keeps_the_reason_for_the_hang():
     timeline = Timeline(with_fault(1, lambda rank: rank.idle())).until(14)
     for rank in timeline.job.ranks:

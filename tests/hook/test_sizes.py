@@ -1,5 +1,6 @@
 """However large the job, a rank's evidence and its account of a group stay small."""
 
+import gzip
 import json
 
 from hypothesis import given, settings
@@ -9,7 +10,7 @@ from rankwatch import budget, recording
 from rankwatch.encoding import compact, encode, spans
 from rankwatch.protocol import Frame, Op, Stack
 from tests.harness.job import Job
-from tests.hook.driving import SCRIPTS, line_of
+from tests.hook.driving import SCRIPTS, cue, line_of, seen
 from tests.hook.listening import Listener
 
 LIMIT_BYTES = 16_000
@@ -31,6 +32,21 @@ def test_a_sprawling_job_sends_16_kb_that_still_say_where_it_is(tmp_path):
     assert [op["channel"] for op in report["evidence"]["pending"]] == ["manual"]
     lines = [frame["line"] for frame in report["stacks"][0]["frames"]]
     assert line_of("sprawling.py", 'pause("never")') in lines
+
+
+def test_a_new_loader_and_group_at_every_step_make_nothing_grow(server, launch):
+    job, sizes = launch(SCRIPTS / "prolific.py", 1), []
+    for step in (300, 600):
+        rank = seen(server, job, when=lambda rank: rank["recent"], steps=step)
+        exported = server.http.get(f"/api/v1/runs/{server.runs(job)[0]['id']}/export").content
+        run = json.loads(gzip.decompress(exported))["run"]
+        facts = run["ranks"][0]["facts"]
+        assert len(facts["passes"]) <= 48
+        assert max(len(each.get("rhythms", ())) for each in facts["passes"].values()) <= 64
+        sizes.append((len(run["groups"]), len(facts["report"]["lanes"])))
+        cue(job, f"after {step}")
+    assert sizes == [(64, 64)] * 2
+    assert (rank["gaps"], server.alerts(job), job.wait(), job.output()) == ([], [], [0], "")
 
 
 @SEEDED

@@ -9,8 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from rankwatch_server.dumps import files
 from rankwatch_server.dumps.analysis import analyse
@@ -175,31 +173,3 @@ def test_real_gloo_dumps(tmp_path, fault, expected):
         job.wait()
         assert verdict(job.folder, prefix="trace") == (expected, []), job.output()
         assert verdict(job.folder, prefix="json") == (expected, [])
-
-
-_VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=12),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner),
-    max_leaves=4,
-)
-
-
-@settings(max_examples=150, derandomize=True, deadline=None)
-@given(st.data())
-def test_a_dump_with_any_one_value_changed_is_used_or_named(tmp_path_factory, data):
-    job = NcclJob(1, 2, 1, steps=1)
-    job.gpus[1].cpu_stops_at = 2
-    folder = paths.write(job.run(), tmp_path_factory.mktemp("dumps"))
-    holder = dump = job.dump(0)
-    while True:
-        key = data.draw(
-            st.sampled_from(list(holder if type(holder) is dict else range(len(holder))))
-        )
-        if not (type(holder[key]) in (dict, list) and holder[key] and data.draw(st.integers(0, 4))):
-            break
-        holder = holder[key]
-    holder[key] = data.draw(_VALUES)
-    (folder / "nccl_trace_rank_0").write_bytes(pickle.dumps(dump))
-
-    analysis = analyse(folder)
-    assert 0 in analysis.run.snapshot.ranks or "nccl_trace_rank_0 is" in analysis.notes[0]

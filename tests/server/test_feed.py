@@ -1,10 +1,16 @@
 """The WebSocket that dashboards follow."""
 
+import socket
+
 import pytest
 from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
 
 from tests.harness.processes import wait_until
 from tests.server.wire import receive
+
+#: With one message unread, it takes no more from its socket.
+DEAF = {"max_queue": 1, "ping_interval": None, "proxy": None}
 
 
 def test_the_feed_follows_one_jobs_runs(server, sockets, rank, job):
@@ -32,3 +38,18 @@ def test_the_feed_of_an_unknown_run_closes_with_a_reason(server, sockets):
     with pytest.raises(ConnectionClosed) as closed:
         receive(sockets(server, "live?run=nothing"))
     assert (closed.value.rcvd.code, closed.value.rcvd.reason) == (4404, "no such run")
+
+
+def test_a_browser_that_stops_reading_holds_up_nobody(own_server, sockets, rank, job):
+    for number in range(60):  # so that each message is large
+        rank(job=f"{'x' * 4000}{number}").join(steps=1)
+    with socket.socket() as raw:
+        raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        raw.connect(("127.0.0.1", own_server.port))
+        with connect(f"ws://127.0.0.1:{own_server.port}/api/v1/live", sock=raw, **DEAF) as deaf:
+            feed = sockets(own_server, f"live?job={job}")
+            for _ in range(5):
+                receive(feed)
+            rank().join().fail()
+            wait_until(lambda: any(run["alert"] for run in receive(feed)["runs"]), "the alert")
+            wait_until(lambda: any(run["alert"] for run in receive(deaf)["runs"]), "it there too")

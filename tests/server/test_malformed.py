@@ -3,19 +3,12 @@
 import json
 
 import pytest
-from websockets.exceptions import ConnectionClosed
 
-from tests.server.wire import receive, wait_for_run
+from tests.server.wire import refusal, wait_for_run
 
 
 def report(**fields):
     return json.dumps({"report": {"rank": 0, "clock_s": 1} | fields})
-
-
-def refusal(socket):
-    with pytest.raises(ConnectionClosed) as closed:
-        list(iter(lambda: receive(socket), None))
-    return closed.value.rcvd.code, closed.value.rcvd.reason
 
 
 def test_bad_messages_close_only_their_own_connection(server, rank, job):

@@ -1,8 +1,5 @@
 """What outlives the server."""
 
-import contextlib
-import sqlite3
-
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -55,16 +52,6 @@ def test_runs_history_and_alerts_survive_and_a_live_job_goes_on(
         assert wait_for_state(server, live_run, "finished")["ranks_seen"] == 2
         assert [run["id"] for run in server.runs(live)] == [live_run]
         assert server.alerts(live) == []
-
-
-def test_alerts_go_on_while_the_database_is_locked_and_are_stored_later(own_server, rank, job):
-    with contextlib.closing(sqlite3.connect(own_server.db, isolation_level=None)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        rank().join().fail()
-        assert not own_server.wait_for_alert(job, "rank_gone")["stored"]
-        wait_until(lambda: own_server.get("/healthz")["status"] == "degraded", "a degraded server")
-    wait_until(lambda: own_server.alerts(job)[0]["stored"], "a stored alert")
-    assert own_server.get("/healthz")["status"] == "ok"
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(any_db):

@@ -10,7 +10,7 @@ START, STEP_S, EARLY_S = 1_800_000_000, 0.25, 0.12
 WORLD = Group("world", "0", [(0, 4, 1)])
 
 
-def play(doubt_s):
+def play(doubt_s, others_doubt_s=0.0, until=30):
     """Gives the alerts, and the ranks that were told the server's clock again."""
     registry, told = Registry(Settings()), []
     hellos = [Hello(VERSION, f"p{rank}", "job", "launch", rank, 4, START) for rank in range(4)]
@@ -19,9 +19,11 @@ def play(doubt_s):
     told.clear()
     for now in range(START + 1, START + 30):
         for rank, seat in enumerate(seats):
-            early_s, slots = EARLY_S * (rank == 2), range(10 * now - 10, 10 * now)
+            is_skewed, slots = now < START + until, range(10 * now - 10, 10 * now)
+            early_s = EARLY_S * (rank == 2) * is_skewed
+            doubt = (doubt_s if rank == 2 else others_doubt_s) * is_skewed
             counts = [int((slot_time(slot) - early_s - START + 1) / STEP_S) for slot in slots]
-            pulse = Pulse(slots[0], counts, counts, {"world": counts}, [], doubt_s * (rank == 2))
+            pulse = Pulse(slots[0], counts, counts, {"world": counts}, [], doubt)
             last = counts[-1]
             report = Report(rank, now, last, last, {"world": last}, step_s=STEP_S, groups=[WORLD])
             report.pulse = pulse
@@ -36,3 +38,7 @@ def play(doubt_s):
 )
 def test_it_is_no_straggler_while_it_doubts_its_clock(doubt_s, alerts, told):
     assert play(doubt_s) == (alerts, told)
+
+
+def test_nor_is_it_for_the_first_seconds_in_which_all_clocks_were_in_doubt():
+    assert play(EARLY_S, EARLY_S, until=7) == ([], set())

@@ -4,6 +4,8 @@ import json
 import time
 import uuid
 
+import pytest
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from tests.harness.processes import PATIENCE_S, wait_until
@@ -16,6 +18,13 @@ def open_socket(server, path):
 
 def receive(socket):
     return json.loads(socket.recv(PATIENCE_S))
+
+
+def refusal(socket):
+    """The code and the reason with which the server closes the connection."""
+    with pytest.raises(ConnectionClosed) as closed:
+        list(iter(lambda: receive(socket), None))
+    return closed.value.rcvd.code, closed.value.rcvd.reason
 
 
 class Rank:

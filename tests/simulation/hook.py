@@ -14,6 +14,7 @@ from rankwatch.protocol import (
     Stack,
     slot_time,
 )
+from rankwatch.pulse import KEPT_SLOTS
 from tests.simulation.rank import Issued
 
 QUIET_S = 0.8
@@ -114,7 +115,7 @@ class Hook:
         return Evidence(pending, recent, dict(self.rank.issued))
 
     def _pulse(self):
-        readings, self._readings = self._readings[-100:], []
+        readings, self._readings = self._readings[-KEPT_SLOTS:], []
         if not readings:
             return None
         steps, batches, lanes = zip(*readings, strict=True)

@@ -32,7 +32,7 @@ class Rank:
         self.passes, self.history = [], []
         self.moved_at = job.now
         self.where = self.error = self.ending = self.phase = self.unsynced = None
-        self.killed = self.frozen = self.cut_off = self.joining = False
+        self.killed = self.frozen = self.joining = False
         self._epochs = {}
         self.world = self.group(range(job.world_size), "0")
 

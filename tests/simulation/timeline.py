@@ -7,7 +7,10 @@ from rankwatch.encoding import encode
 from rankwatch.protocol import Message
 from rankwatch_server.live.decoding import decode
 from rankwatch_server.live.registry import Registry
+from rankwatch_server.live.run import LiveRun
 from rankwatch_server.settings import Settings
+from rankwatch_server.store import records, snapshots
+from rankwatch_server.store.snapshots import SavedRun
 from tests.simulation.job import SimulatedJob
 
 START = 1_800_000_000.0
@@ -21,7 +24,8 @@ class Timeline:
     ):  # fmt: skip
         """Each message takes up to ``delay_s``, at random, but stays in its connection's order."""
         self.job = SimulatedJob(script, world_size, now=START, **options)
-        self.registry = Registry(Settings(**(settings or {})))
+        self._settings = Settings(**(settings or {}))
+        self.registry = Registry(self._settings)
         #: (seconds, event, kind, culprits), for every change of every alert.
         self.events = []
         self._ticks = 0
@@ -63,6 +67,31 @@ class Timeline:
                 self._judge(now)
         return self
 
+    def cut(self, *numbers, quietly=False):
+        """The ranks train on, out of contact. Quietly, their sockets stay open."""
+        for number in numbers:
+            del self._hooks[number]
+            self._in_flight[number].clear()
+            if not quietly:
+                self.run.disconnect(self._seats[number], START + self.seconds)
+        return self
+
+    def restart(self):
+        """A new server reads what this one has stored. No rank has found it yet."""
+        saved = records.unpack(snapshots.pack(self.run.saved()), SavedRun)
+        self.cut(*self._hooks, quietly=True)
+        self.registry, now = Registry(self._settings), START + self.seconds
+        restored = LiveRun.restore(saved, self.run.book.alerts, self._settings, now)
+        self.run = self.registry.add(restored)
+        return self
+
+    def reconnect(self, *numbers):
+        for number in numbers:
+            hook = self._hooks[number] = self.job.hooks[number]
+            hello = hook.hello(self.run.snapshot.id)
+            self._seats[number] = self.registry.admit(hello, self._obey, START + self.seconds)
+        return self
+
     def _judge(self, now):
         for change in self.run.judge(now):
             finding = change.alert.finding
@@ -81,7 +110,7 @@ class Timeline:
         for number, hook in list(self._hooks.items()):
             rank, queue = hook.rank, self._in_flight[number]
             at = now + self._random.random() ** 3 * self._delay_s
-            closed = rank.killed or rank.cut_off
+            closed = rank.killed
             if not closed and not rank.frozen and hook.is_due():
                 queue.append((at, encode(Message(report=hook.report(self.job.actions[number])))))
             if closed or rank.ending:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from rankwatch.facts import facts
@@ -26,19 +25,7 @@ _ADAPTERS = {
 
 def install() -> None:
     for framework, adapter in _ADAPTERS.items():
-        attach_when_imported(framework, adapter, functools.partial(_load, framework, adapter))
-
-
-def attach_when_imported(module: str, adapter: str, attach: Callable[[Any], None]) -> None:
-    """Give ``attach`` the module. Its failure shows as a gap, and never in the job's import."""
-
-    def guarded() -> None:
-        try:
-            attach(sys.modules[module])
-        except Exception as error:
-            facts.failed(adapter, error)
-
-    when_imported(module, guarded)
+        when_imported(framework, adapter, functools.partial(_load, framework, adapter))
 
 
 def _load(framework: str, adapter: str, module: Any) -> None:

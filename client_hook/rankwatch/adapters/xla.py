@@ -12,11 +12,10 @@ import threading
 from typing import Any
 
 from rankwatch import lifecycle
-from rankwatch.adapters import attach_when_imported
 from rankwatch.facts import facts
 from rankwatch.manual import REMEDY
 from rankwatch.passes import PassRecord, begin_pass
-from rankwatch.patching import Function, observe, patch
+from rankwatch.patching import Function, observe, patch, when_imported
 from rankwatch.probes import stacks, waits
 from rankwatch.probes.inference import LazyLane
 from rankwatch.protocol import Group
@@ -53,7 +52,7 @@ def attach(xla: Any) -> None:
         ("torch_xla.distributed.parallel_loader", _attach_to_loaders),
         ("torch_xla._internal.pjrt", _attach_to_launcher),
     ):
-        attach_when_imported(module, "xla", attach_to)
+        when_imported(module, "xla", attach_to)
     if _is_rank_thread():
         _place()
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 
 def install() -> None:
     from rankwatch.patching import when_imported
     from rankwatch.probes import pauses
 
     pauses.install()
-    when_imported("torch", _attach_to_torch)
+    when_imported("torch", "torch", _attach_to_torch)
 
 
 def reset() -> None:
@@ -21,9 +23,7 @@ def reset() -> None:
     replicas.reset()
 
 
-def _attach_to_torch() -> None:
-    import sys
-
+def _attach_to_torch(torch: Any) -> None:
     from rankwatch import calls, facts, passes
     from rankwatch.patching import hide_from_compiler, recognise_compiler
     from rankwatch.probes import (
@@ -39,7 +39,6 @@ def _attach_to_torch() -> None:
         steps,
     )
 
-    torch = sys.modules["torch"]
     facts.facts.versions["torch"] = str(getattr(torch, "__version__", "unknown"))
     recognise_compiler(torch)
     hide_from_compiler(calls, calls.Call, facts.Facts, facts.Lane, passes, passes.PassRecord)

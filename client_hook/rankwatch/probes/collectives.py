@@ -7,6 +7,7 @@ gloo's sends and receives, the calling line and thread, the root and the reducti
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from typing import Any
 
@@ -113,11 +114,14 @@ def _wrap_wait(original: Function) -> Function:
 def _wrap_monitored_barrier(original: Function) -> Function:
     def monitored_barrier(process_group: Any, *args: Any, **kwargs: Any) -> Any:
         lane, call = lane_of(process_group), None
-        if lane is not None:
-            channel = f"{lane.key}/monitored"
-            call = Call(lane.group, channel, calls.issue(channel), "monitored_barrier")
-            if args and hasattr(args[0], "total_seconds"):
-                call.timeout_s = args[0].total_seconds()
+        try:
+            if lane is not None:
+                channel = f"{lane.key}/monitored"
+                call = Call(lane.group, channel, calls.issue(channel), "monitored_barrier")
+                if args and hasattr(args[0], "total_seconds"):
+                    call.timeout_s = args[0].total_seconds()
+        except Exception as error:
+            facts.failed("collectives", error)
         with calls.blocking(call):
             return original(process_group, *args, **kwargs)
 
@@ -172,9 +176,14 @@ def _note_tensor(call: Call, tensor: Any) -> int:
 
 
 def _begin_transfer(lane: GroupLane, process_group: Any) -> int | None:
-    lane.read()
+    try:
+        lane.read()
+    except Exception as error:
+        facts.failed("collectives", error)
     lane.transferring += 1
-    return process_group._get_sequence_number_for_group() if lane.counted else None
+    with contextlib.suppress(Exception):
+        return process_group._get_sequence_number_for_group() if lane.counted else None
+    return None
 
 
 def _end_transfer(

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 #: After this long, the groups that are left wait for the next look.
 LOOK_S = 0.002
+MAX_GENERATIONS = 10_000
 
 #: Called on the job's thread once torch has said which rank this process is.
 on_placement: Callable[[], None] = lambda: None  # noqa: E731
@@ -79,7 +80,7 @@ class GroupLane(Lane):
         if process_group is not None and self.counted and not self.transferring:
             try:
                 count = process_group._get_sequence_number_for_group() - self.transfers
-            except RuntimeError:
+            except Exception:
                 self.counted = False
             else:
                 if count > self.count and not self.transferring:
@@ -141,7 +142,7 @@ def _new_lane(
     """A name alone is not an identity: ranks can disagree on its members, and it recurs."""
     ranges = spans(members)
     key = f"{clip(str(name), 40)}.{zlib.crc32(repr(ranges).encode()) & 0xFFFFFF:x}"
-    if len(_generations) > 10_000:
+    if len(_generations) > MAX_GENERATIONS:
         _generations.clear()
     _generations[key] += 1
     group = Group(

@@ -88,8 +88,11 @@ def attach(torch: Any) -> None:
 
     def wrap_pre_forward(original: Function) -> Function:
         def _pre_forward(model: Any, *args: Any, **kwargs: Any) -> Any:
-            if not patching.is_traced() and torch.is_grad_enabled():
-                _forward(model)
+            try:
+                if not patching.is_traced() and torch.is_grad_enabled():
+                    _forward(model)
+            except Exception as error:
+                facts.failed("replicas", error)
             return original(model, *args, **kwargs)
 
         return _pre_forward

@@ -15,6 +15,7 @@ import threading
 import time
 from typing import Any
 
+from rankwatch.apart import above_stdio, block_signals
 from rankwatch.facts import facts
 from rankwatch.patching import Function, patch
 from rankwatch.probes import stacks
@@ -55,7 +56,7 @@ class WorkerStacks:
         self._heard: dict[str, tuple[float, Stack]] = {}
         self._socket: socket.socket | None = None
         if sys.platform == "linux":
-            self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+            self._socket = above_stdio(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
             self._socket.setblocking(False)
             with contextlib.suppress(OSError):
                 self._socket.bind(_address(process))
@@ -89,6 +90,7 @@ def _start_in_worker(info: Any) -> None:
 def _watch_worker(thread: int, name: str) -> None:
     before = None
     with contextlib.suppress(Exception):
+        block_signals()
         while True:
             time.sleep(LOOK_EVERY_S)
             lines = stacks.lines_of(thread)

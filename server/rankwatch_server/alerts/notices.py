@@ -1,10 +1,12 @@
-"""An alert as plain text, for the job's stderr."""
+"""An alert as plain text, for terminals."""
 
 from __future__ import annotations
 
+from typing import Protocol
+
 from rankwatch_server.alerts.lifecycle import Change
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.findings import Finding
+from rankwatch_server.diagnosis.findings import Kind, Severity
 
 
 def notice(change: Change, link: str, now: float) -> str | None:
@@ -19,12 +21,30 @@ def notice(change: Change, link: str, now: float) -> str | None:
     return "\n".join([*lines, f"  {link}"])
 
 
-def explanation(finding: Finding) -> list[str]:
-    lines = [
-        f"{finding.severity.upper()} {finding.kind}: {finding.summary}",
-        f"  why:   {finding.why}",
-        f"  next:  {finding.next}",
-    ]
-    if where := finding.location:
-        lines.append(f"  where: {where.file}:{where.line}  {where.code}".rstrip())
-    return lines
+class Place(Protocol):
+    file: str
+    line: int
+    code: str
+
+
+class Explained(Protocol):
+    """A finding, or an alert as the API gives it."""
+
+    kind: Kind
+    severity: Severity
+    summary: str
+    why: str
+    next: str
+
+    @property
+    def location(self) -> Place | None: ...
+
+
+def explanation(alert: Explained) -> list[str]:
+    headline = f"{alert.severity.upper()} {alert.kind}: {alert.summary}"
+    return [headline, *advice(alert.why, alert.next, alert.location)]
+
+
+def advice(why: str, cure: str, where: Place | None) -> list[str]:
+    place = [f"  where: {where.file}:{where.line}  {where.code}".rstrip()] if where else []
+    return [f"  why:   {why}", f"  next:  {cure}", *place]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import dataclasses
 import heapq
 from datetime import datetime
@@ -32,19 +31,23 @@ async def list_alerts(
 ) -> models.Alerts:
     """Newest first. ``since`` is compared with the time of firing."""
     wanted = AlertFilter(None, job, run, state, severity, kind, seconds(since))
-    shown, next_offset = page.of(await _find(monitor, wanted, page.needs))
-    return models.Alerts(alerts=[alerts.whole(*each) for each in shown], next_offset=next_offset)
+    found, problem = await _find(monitor, wanted, page.needs)
+    shown, next_offset = page.of(found)
+    whole = [alerts.whole(*each) for each in shown]
+    return models.Alerts(alerts=whole, next_offset=next_offset, problem=problem)
 
 
 @router.get("/{alert_id}", responses=NOT_FOUND)
 async def get_alert(monitor: CurrentMonitor, alert_id: str) -> models.Alert:
-    found = await _find(monitor, AlertFilter(id=alert_id), 1)
+    found, problem = await _find(monitor, AlertFilter(id=alert_id), 1)
     if not found:
-        raise HTTPException(404, f"There is no alert {alert_id!r}.")
+        raise HTTPException(503 if problem else 404, problem or f"There is no alert {alert_id!r}.")
     return alerts.whole(*found[0])
 
 
-async def _find(monitor: Monitor, wanted: AlertFilter, limit: int) -> list[PlacedAlert]:
+async def _find(
+    monitor: Monitor, wanted: AlertFilter, limit: int
+) -> tuple[list[PlacedAlert], str | None]:
     """A live run's alerts come from memory, which is ahead of the database."""
     now = clocks.now()
     found: list[PlacedAlert] = []
@@ -58,5 +61,7 @@ async def _find(monitor: Monitor, wanted: AlertFilter, limit: int) -> list[Place
     found = heapq.nlargest(limit, found, key=age)
     if len(found) == limit:  # nothing older can be among the newest
         wanted = dataclasses.replace(wanted, since=found[-1][2].fired_at)
-    found += await asyncio.to_thread(monitor.reader.alerts, wanted, but, limit)
-    return sorted(found, key=age, reverse=True)
+    stored, problem = await monitor.read_beside_live(
+        lambda: monitor.reader.alerts(wanted, but, limit)
+    )
+    return sorted(found + stored, key=age, reverse=True), problem

@@ -76,4 +76,6 @@ async def health(monitor: CurrentMonitor) -> models.Health:
 
 
 async def _database_failed(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, sa.exc.DataError):  # PostgreSQL takes no NUL in a text
+        return JSONResponse({"detail": f"The database cannot look for that: {reason(error)}"}, 422)
     return JSONResponse({"detail": f"Cannot read the database: {reason(error)}"}, 503)

@@ -60,9 +60,12 @@ async def list_runs(
     found = [run.summary(now) for run in in_memory if run.verdict.situation.states]
     but = {run.id for run in found}
     found = [run for run in found if wanted.accepts(run)]
-    found += await asyncio.to_thread(monitor.reader.runs, wanted, but, page.needs)
-    shown, next_offset = page.of(sorted(found, key=lambda run: run.started_at, reverse=True))
-    return models.Runs(runs=shown, next_offset=next_offset)
+    stored, problem = await monitor.read_beside_live(
+        lambda: monitor.reader.runs(wanted, but, page.needs)
+    )
+    found = sorted(found + stored, key=lambda run: run.started_at, reverse=True)
+    shown, next_offset = page.of(found)
+    return models.Runs(runs=shown, next_offset=next_offset, problem=problem)
 
 
 @router.get("/{run_id}", responses=NOT_FOUND)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+from datetime import datetime, timezone
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rankwatch.address import DEFAULT_URL, parse_address
-from rankwatch_server.cli.errors import fail
+from rankwatch_server.cli.errors import complain, fail
 
 if TYPE_CHECKING:
     import httpx
@@ -40,6 +43,8 @@ class Remote:
             fail(f"{url!r} is not a server's URL: {error}")
         self._http = connect(f"{self.url}/api/v1/", token)
         self._http.timeout = httpx.Timeout(TIMEOUT_S, connect=self._http.timeout.connect)
+        self._problem: str | None = None
+        self._answered_at = datetime.now(timezone.utc)
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         import httpx
@@ -50,6 +55,8 @@ class Remote:
             raise UnreachableError(
                 f"cannot reach {self.url} ({error}): run `rankwatch serve`, or set RANKWATCH_URL"
             ) from None
+        with contextlib.suppress(KeyError, ValueError):
+            self._answered_at = parsedate_to_datetime(response.headers["Date"]).astimezone()
         if response.status_code == httpx.codes.UNAUTHORIZED:
             raise RemoteError(f"{self.url} needs its token: set RANKWATCH_TOKEN, or pass --token")
         if not response.is_success:
@@ -61,10 +68,19 @@ class Remote:
         """``what`` is "runs" or "alerts"."""
         given = {name: value for name, value in filters.items() if value}
         try:
-            found: list[dict[str, Any]] = self.request("GET", what, params=given).json()[what]
+            reply = self.request("GET", what, params=given).json()
+            found: list[dict[str, Any]] = reply[what]
         except (ValueError, LookupError, TypeError):
             raise RemoteError(f"{self.url} is not a rankwatch server") from None
+        if reply.get("problem") and reply["problem"] != self._problem:
+            complain(reply["problem"])
+        self._problem = reply.get("problem")
         return found
+
+    def ago_s(self, moment: str) -> float:
+        """By the server's clock, from which this machine's may be hours apart."""
+        at = datetime.fromisoformat(moment.replace("Z", "+00:00"))
+        return (self._answered_at - at).total_seconds()
 
     def find_run(self, name: str, *, by_job: bool) -> dict[str, Any]:
         """By its id or the start of it; else the newest run of a job of that name."""

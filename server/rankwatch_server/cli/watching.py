@@ -6,13 +6,15 @@ import contextlib
 import json
 import time
 from collections.abc import Callable, Hashable
-from datetime import datetime, timezone
+from functools import partial
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 import typer
 
 from rankwatch.address import DEFAULT_URL
 from rankwatch.terminal import printable
+from rankwatch_server.alerts.notices import advice
 from rankwatch_server.cli.errors import complain
 from rankwatch_server.cli.remote import Remote, Token, UnreachableError, Url
 from rankwatch_server.diagnosis import words
@@ -46,11 +48,11 @@ def status(
         return _once([*live, *ended])
 
     if follow:
-        _follow(fetch, _standing, json.dumps if as_json else _run_line)
+        _follow(fetch, _standing, json.dumps if as_json else partial(_run_line, remote))
     elif as_json:
         typer.echo(json.dumps({"runs": fetch()}, indent=2))
     else:
-        rows = [_run_row(run) for run in fetch()]
+        rows = [_run_row(remote, run) for run in fetch()]
         _print_table(
             ("State", "Job", "Run", "Ranks", "Step", "Started", "Status"), rows, "No runs."
         )
@@ -78,7 +80,7 @@ def alerts(
         typer.echo(json.dumps({"alerts": (found := fetch())}, indent=2))
     else:
         found = fetch()
-        rows = [_alert_row(alert) for alert in found]
+        rows = [_alert_row(remote, alert) for alert in found]
         _print_table(("State", "Job", "Kind", "Ranks", "Fired", "Summary"), rows, "No alerts.")
         for alert in found:
             if alert["state"] == "firing":
@@ -122,7 +124,7 @@ def _stage(alert: Item) -> Hashable:
     return alert["state"], alert["severity"], tuple(alert["culprits"])
 
 
-def _run_row(run: Item) -> list[str]:
+def _run_row(remote: Remote, run: Item) -> list[str]:
     alert, seen, size = run["alert"], run["ranks_seen"], run["world_size"]
     warned = alert and run["state"] in ("starting", "running")
     return [
@@ -131,13 +133,13 @@ def _run_row(run: Item) -> list[str]:
         run["id"],
         str(size) if seen == size else f"{seen}/{size}",
         words.count(run["step"]),
-        _ago(run["started_at"]),
+        _ago(remote, run["started_at"]),
         alert["summary"] if alert else run["status"],
     ]
 
 
-def _run_line(run: Item) -> str:
-    state, job, run_id, *_, text = _run_row(run)
+def _run_line(remote: Remote, run: Item) -> str:
+    state, job, run_id, *_, text = _run_row(remote, run)
     return f"{time.strftime('%H:%M:%S')}  {state:<8}  {job} ({run_id}): {text}"
 
 
@@ -145,14 +147,14 @@ def _state(alert: Item) -> str:
     return str(alert["severity"] if alert["state"] == "firing" else "resolved")
 
 
-def _alert_row(alert: Item) -> list[str]:
+def _alert_row(remote: Remote, alert: Item) -> list[str]:
     ranks = words.ranks(alert["culprits"]).partition(" ")[2] if alert["culprits"] else "none"
     return [
         _state(alert),
         alert["job"],
         alert["kind"],
         ranks,
-        _ago(alert["fired_at"]),
+        _ago(remote, alert["fired_at"]),
         alert["summary"],
     ]
 
@@ -160,15 +162,13 @@ def _alert_row(alert: Item) -> list[str]:
 def _alert_text(alert: Item) -> str:
     lines = [f"{_state(alert).upper()} {alert['kind']} in {alert['job']}: {alert['summary']}"]
     if alert["state"] == "firing":
-        lines += [f"  why:   {alert['why']}", f"  next:  {alert['next']}"]
-        if where := alert["location"]:
-            lines.append(f"  where: {where['file']}:{where['line']}  {where['code']}".rstrip())
+        where = alert["location"] and SimpleNamespace(**alert["location"])
+        lines += advice(alert["why"], alert["next"], where)
     return "\n".join(lines)
 
 
-def _ago(moment: str) -> str:
-    at = datetime.fromisoformat(moment.replace("Z", "+00:00"))
-    return f"{words.duration(max(1.0, (datetime.now(timezone.utc) - at).total_seconds()))} ago"
+def _ago(remote: Remote, moment: str) -> str:
+    return f"{words.duration(max(1.0, remote.ago_s(moment)))} ago"
 
 
 def _print_table(headings: tuple[str, ...], rows: list[list[str]], if_empty: str) -> None:

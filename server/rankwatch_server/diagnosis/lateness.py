@@ -18,8 +18,8 @@ from rankwatch_server.diagnosis.snapshot import RankFacts
 
 __all__ = ["Block", "Counts", "Lateness", "Reading"]
 
-#: As far back as a hook keeps the readings that it could not send.
-BACKLOG_S = 10
+#: A hook sends this much of its past on a new connection.
+BACKLOG_S = 20
 #: A report may take this long to arrive.
 TRANSIT_S = 0.3
 #: Being behind by less is within what the ranks' clocks and threads can be off by.
@@ -53,12 +53,23 @@ class Lateness:
         self.total: Counts = np.zeros(world_size, np.int64)
         self.latest: Reading | None = None
         self._pulses: Pulses | None = None
+        self._counted_until = self._trusted_from = 0.0
         self._slots = 0
         self._advancing: deque[Block] = deque(maxlen=10)
         self._nobody = np.zeros(world_size, np.int16)
         #: The episode that each rank is in: its length so far, and the count that it is about.
         self._length: Counts = np.zeros(world_size, np.int64)
         self._count: Counts = np.zeros(world_size, np.int64)
+
+    def resume(self, at: float, total: Counts) -> None:
+        """An earlier server has counted and recorded all that came until then."""
+        if len(total) == len(self.total):
+            self._counted_until, self.total = at, total.copy()
+
+    def distrust(self, until: float) -> None:
+        """No rank is to be blamed for what was read before then."""
+        self.blocks.clear()
+        self._slots, self._trusted_from = 0, until
 
     def add(self, facts: RankFacts, pulse: Pulse, *, aligned: bool = True) -> None:
         if self._pulses is None:
@@ -97,10 +108,16 @@ class Lateness:
             return []
         stretch = pulses.take(stop)
         late, waiting, issued = _compare(stretch, len(self.total))
-        self._keep(self._close_episodes(late, waiting, issued, step_s), keep_s)
-        totals = self.total + late.reshape(-1, SECOND, len(self.total)).sum(axis=1).cumsum(axis=0)
-        self.latest, self.total = stretch.readings[-1], totals[-1]
-        return list(zip(stretch.readings, totals, strict=True))
+        block = self._close_episodes(late, waiting, issued, step_s)
+        if stretch.readings[0].at > self._trusted_from:
+            self._keep(block, keep_s)
+        seconds = late.reshape(-1, SECOND, len(self.total)).sum(axis=1)
+        self.latest, rows = stretch.readings[-1], []
+        for reading, second in zip(stretch.readings, seconds, strict=True):
+            if reading.at > self._counted_until:
+                self.total = self.total + second
+                rows.append((reading, self.total))
+        return rows
 
     def _keep(self, block: Block, keep_s: float) -> None:
         self.blocks.append(block)

@@ -23,7 +23,7 @@ Flags = NDArray[np.bool_]
 #: Slots are taken a second at a time, and the last of each goes into the run's history.
 SECOND = round(1 / SLOT_S)
 #: A pulse that reaches further ahead than this comes from a clock that has gone wrong.
-MAX_SLOTS_AHEAD = 40 * SECOND
+MAX_SLOTS_AHEAD = 60 * SECOND
 #: Columns of groups that are no longer used are dropped once there are this many for each rank.
 SPARE_COLUMNS = 8
 

@@ -28,7 +28,7 @@ from rankwatch.protocol import (
     Report,
     Stack,
 )
-from rankwatch_server.live.limits import RefusedError
+from rankwatch_server.live.limits import MAX_ITEMS_OF, RefusedError
 
 SHARED_PARTS, MAX_SHARED_BYTES = 1024, 1 << 15
 _SHARED_FIELDS = {(Op, "site"), (Op, "shapes")}
@@ -52,9 +52,12 @@ def decode(data: bytes | str) -> Message:
                 _decode_operations(report.firsts)
             if report.evidence is not None:
                 _decode_operations([*report.evidence.pending, *report.evidence.recent])
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+    except RecursionError:
+        raise RefusedError("over a limit: the message is nested too deeply") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
         _check_version(_version_in(data))
-        raise RefusedError(f"malformed message: {error}") from None
+        fault = "over a limit" if "of length <=" in str(error) else "malformed message"
+        raise RefusedError(f"{fault}: {error}") from None
     if message.hello is not None:
         _check_version(message.hello.version)
     elif message.report is None:
@@ -111,16 +114,16 @@ def _check_version(version: object) -> None:
         )
 
 
-def _bounded(kind: Any) -> Any:
+def _bounded(kind: Any, items: int = MAX_ITEMS) -> Any:
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
     if dataclasses.is_dataclass(kind) and kind not in _BOUNDED:
         return _mirror(kind)  # type: ignore[arg-type]
     if origin in (typing.Union, types.UnionType):
-        return functools.reduce(operator.or_, map(_bounded, parts))
+        return functools.reduce(operator.or_, [_bounded(part, items) for part in parts])
     if origin is tuple:
         return origin[tuple(map(_bounded, parts))]
     if origin in (list, dict):
-        return Annotated[origin[tuple(map(_bounded, parts))], msgspec.Meta(max_length=MAX_ITEMS)]
+        return Annotated[origin[tuple(map(_bounded, parts))], msgspec.Meta(max_length=items)]
     return _BOUNDED.get(kind, kind)
 
 
@@ -129,7 +132,8 @@ def _mirror(kind: type) -> type:
     hints = typing.get_type_hints(kind)
     hints |= {name: msgspec.Raw for owner, name in _SHARED_FIELDS if owner is kind}
     fields = [
-        (each.name, _bounded(hints[each.name]), _default(each)) for each in dataclasses.fields(kind)
+        (f.name, _bounded(hints[f.name], MAX_ITEMS_OF.get(f.name, MAX_ITEMS)), _default(f))
+        for f in dataclasses.fields(kind)
     ]
     return msgspec.defstruct(kind.__name__, fields, kw_only=True, omit_defaults=True, gc=False)
 

@@ -3,6 +3,17 @@
 from __future__ import annotations
 
 MAX_MESSAGE_BYTES = 1 << 20
+#: Items in one list of a message, by the field's name. Any other has ``protocol.MAX_ITEMS``.
+MAX_ITEMS_OF = {
+    "passes": 256,
+    "groups": 1024,
+    "lanes": 1024,
+    "pending": 1024,
+    "recent": 1024,
+    "firsts": 1024,
+    "stacks": 256,
+    "frames": 1024,
+}
 MAX_LIVE_RUNS = 10_000
 #: The world sizes of the live runs, added up: a run's arrays are made before its ranks come.
 MAX_LIVE_RANKS = 1 << 20

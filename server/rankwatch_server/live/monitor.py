@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import Coroutine
-from typing import Any
+import zlib
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -24,12 +25,15 @@ from rankwatch_server.live.stored import StoredRuns
 from rankwatch_server.notifying.notifier import Notifier
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.archive import Archive
+from rankwatch_server.store.database import reason
 from rankwatch_server.store.notices import read_notices
 from rankwatch_server.store.reader import Reader
 from rankwatch_server.store.writer import BATCH_EVERY_S, Writer
 from rankwatch_server.views import models
 
 log = logging.getLogger("rankwatch")
+
+T = TypeVar("T")
 
 #: An id that was not found is not looked for again for this long, whatever the number of ranks.
 MISSING_S = 60.0
@@ -68,7 +72,9 @@ class Monitor:
     @property
     def problem(self) -> str | None:
         """What is wrong with the server itself, for people."""
-        return " ".join(filter(None, (self.writer.problem, self.registry.room.problem))) or None
+        unreachable = "Cannot reach the database. Live alerts go on." * self.custody.is_cut_off
+        problems = self.writer.problem or unreachable, self.registry.room.problem
+        return " ".join(filter(None, problems)) or None
 
     async def judge_forever(self) -> None:
         while not self.closing:
@@ -77,6 +83,16 @@ class Monitor:
     async def find(self, run_id: str) -> LiveRun | None:
         """A live run, or a stored one as it was when it was last saved."""
         return self.registry.runs.get(run_id) or await self._stored.find(run_id)
+
+    async def read_beside_live(self, read: Callable[[], list[T]]) -> tuple[list[T], str | None]:
+        """For lists of which the live part is worth giving alone. The text says when it is."""
+        cause = "it cannot be reached"
+        if not self.custody.is_cut_off:
+            try:
+                return await asyncio.to_thread(read), None
+            except (sa.exc.OperationalError, sa.exc.TimeoutError) as error:
+                cause = reason(error)
+        return [], f"Cannot read the database ({cause}), so this has only what is live here."
 
     async def detail(self, run: LiveRun) -> models.RunDetail:
         """Another server saves a live run's summary more often than its ranks."""
@@ -125,21 +141,33 @@ class Monitor:
         held_since, run = self.custody.held.get(job), None
         with contextlib.suppress(*UNREACHABLE):
             run = await asyncio.wait_for(asyncio.to_thread(self._restore, run_id), LOAD_TIMEOUT_S)
+            if run is None and await asyncio.to_thread(self.reader.summary, run_id) is None:
+                self.registry.unstored.add(run_id)
         if run is None or run.snapshot.job != job:
-            asyncio.get_running_loop().call_later(MISSING_S, self._revivals.pop, (job, run_id))
+            asyncio.get_running_loop().call_later(MISSING_S, self._forget_missing, job, run_id)
             return
         del self._revivals[job, run_id]
         still_held = held_since is not None and self.custody.held.get(job) == held_since
         if still_held and run_id not in self.registry.runs:
             self.registry.add(run)
 
+    def _forget_missing(self, job: str, run_id: str) -> None:
+        del self._revivals[job, run_id]
+        self.registry.unstored.discard(run_id)
+
     def _restore(self, run_id: str) -> LiveRun | None:
         try:
             found = self.reader.run(run_id)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, zlib.error) as error:
             log.error("cannot read run %s from the database: %s", run_id, error)
             return None
-        return LiveRun.restore(*found, self.settings, clocks.now()) if found else None
+        if found is None:
+            return None
+        run = LiveRun.restore(*found, self.settings, now := clocks.now())
+        # History is written more often than the run itself.
+        for at, late in self.reader.series(run_id, "late", found[0].judged_at - 60, now, 2)[-1:]:
+            run.lateness.resume(at, late)
+        return run
 
     async def take_up(self, jobs: set[str]) -> None:
         """The targets may be others than before, and alerts may have ended in their absence."""

@@ -8,7 +8,8 @@ BUSY_SHARE = 0.85
 LATE_S = 0.2
 #: With fewer reports a second than this, the strain has another cause.
 MIN_RATE = 200
-STRAINED_FOR_S = 5.0
+#: Longer than it takes to read the evidence of a large job that has hung.
+STRAINED_FOR_S = 15.0
 #: At half the interval the server would use twice this share of a core.
 IDLE_SHARE = 0.3
 RELIEVED_FOR_S = 30.0

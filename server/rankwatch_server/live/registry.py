@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Callable
 
@@ -24,11 +25,15 @@ class Registry:
         self.interval_s = settings.interval_s
         self.room = Room()
         self.runs: dict[str, LiveRun] = {}
+        #: Ids that ranks have brought, of runs that the last server was killed before storing.
+        self.unstored: set[str] = set()
+        self._ranks = 0
         self._newest: dict[tuple[str, str], LiveRun] = {}
 
     def add(self, run: LiveRun) -> LiveRun:
         snapshot = run.snapshot
         self.runs[snapshot.id] = run
+        self._ranks += snapshot.world_size
         newest = self._newest.get((snapshot.job, snapshot.launch))
         if newest is None or newest.snapshot.started_at <= snapshot.started_at:
             self._newest[snapshot.job, snapshot.launch] = run
@@ -37,6 +42,7 @@ class Registry:
     def remove(self, run: LiveRun) -> None:
         snapshot = run.snapshot
         del self.runs[snapshot.id]
+        self._ranks -= snapshot.world_size
         if self._newest.get((snapshot.job, snapshot.launch)) is run:
             del self._newest[snapshot.job, snapshot.launch]
 
@@ -65,6 +71,7 @@ class Registry:
             self._make_room(claim.world_size - snapshot.world_size)
             other = next(iter(run.seats.values())).facts
             snapshot.claims.append(Claim(other.rank, snapshot.world_size, other.host, other.pid))
+            self._ranks += claim.world_size - snapshot.world_size
             run.grow(claim.world_size)
         if claim not in snapshot.claims and len(snapshot.claims) < MAX_CLAIMS:
             snapshot.claims.append(claim)
@@ -73,12 +80,15 @@ class Registry:
         if len(self.runs) >= MAX_LIVE_RUNS:
             raise RefusedError(f"this server is at its limit of {MAX_LIVE_RUNS:,} live runs")
         self._make_room(hello.world_size)
-        snapshot = Snapshot(uuid.uuid4().hex[:12], hello.job, hello.launch, hello.world_size, now)
+        run_id = uuid.uuid4().hex[:12]
+        if hello.run in self.unstored and re.fullmatch("[0-9a-f]{12}", hello.run):
+            self.unstored.remove(run_id := hello.run)
+        snapshot = Snapshot(run_id, hello.job, hello.launch, hello.world_size, now)
         snapshot.interval_s = self.interval_s
         return self.add(LiveRun(snapshot, self._settings, now))
 
     def _make_room(self, ranks: int) -> None:
-        if ranks + sum([run.snapshot.world_size for run in self.runs.values()]) > MAX_LIVE_RANKS:
+        if self._ranks + ranks > MAX_LIVE_RANKS:
             raise RefusedError(f"this server's live runs would have over {MAX_LIVE_RANKS:,} ranks")
 
 

@@ -17,14 +17,17 @@ from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.diagnosis.verdict import diagnose
 from rankwatch_server.live.clocks import RankClock
+from rankwatch_server.live.returning import RECONNECT_S, Returning
 from rankwatch_server.live.trend import Trend
 from rankwatch_server.store.records import SavedRun, Tick
 from rankwatch_server.views import models, picture, runs
 
 #: An alert is shown once it is committed, or after this long without.
 UNSTORED_S = 0.5
-#: After a restart, the ranks get this long to come back before the run is judged without them.
-RECONNECT_S = 15.0
+#: A host that loses its power closes no socket. With every rank silent this long, the run is over.
+ABANDONED_S = 3600.0
+#: History is recorded at most this long, and an interval, after its time.
+MAX_TICK_LAG_S = 4.0
 MAX_WITNESSES = 32
 ASK_EVERY_S = 5.0
 CLOCK_TOLERANCE_S = 0.002
@@ -77,7 +80,9 @@ class LiveRun:
         #: The run's page. It is remembered, since a dead job's alert fires after its ranks went.
         self.link = ""
         self._ticks = 0
-        self._hold_until = 0.0
+        self._returning = Returning()
+        #: No rank was live when it was last judged; it has not been judged for a while.
+        self._is_cut_off = self._was_held = False
         self._lost_at = 0.0
         self._views: dict[object, models.Run] = {}
 
@@ -91,9 +96,12 @@ class LiveRun:
         run.trend, run._ticks = Trend(saved.trend, saved.ticks), saved.ticks
         run.lateness.total[: len(saved.late)] = saved.late
         if saved.ended_at is None:
-            run._hold_until = now + RECONNECT_S
             for facts in saved.snapshot.ranks.values():
                 facts.stale = facts.left_at is None
+            stale = [rank for rank, facts in saved.snapshot.ranks.items() if facts.stale]
+            run._returning.expect(stale, RECONNECT_S, now)
+            run._was_held = True
+        run._is_cut_off = saved.ended_at is not None
         return run
 
     def _as_it_stands(self) -> Snapshot:
@@ -147,6 +155,10 @@ class LiveRun:
         facts, clock = seat.facts, seat.clock
         if self.seats.get(facts.rank) is not seat:
             return  # the rank has reconnected, and this is left over on its old socket
+        if self._is_cut_off:
+            self._expect_the_others(facts, now)
+        if self._returning.awaited:
+            self._returning.welcome(facts.rank, now)
         self.snapshot.ranks[facts.rank] = facts
         facts.absorb(report, clock.to_server_time(report.clock_s, now))
         facts.heard_at, facts.lost_at, facts.stale, self.has_news = now, None, False, True
@@ -157,6 +169,8 @@ class LiveRun:
         aligned = True
         if (pulse := report.pulse) is not None:
             if pulse.doubt_s < self._least_doubt_s:
+                if pulse.doubt_s + MISALIGNED_S < self._least_doubt_s < MAX_ROUND_TRIP_S:
+                    self.lateness.distrust(now)  # what passed for the best clock was a poor one
                 self._least_doubt_s = max(0.0, pulse.doubt_s)
             aligned = pulse.doubt_s <= self._least_doubt_s + MISALIGNED_S
             self.lateness.add(facts, pulse, aligned=aligned)
@@ -166,6 +180,12 @@ class LiveRun:
         ):
             seat.told_offset_s, seat.told_interval_s = clock.offset_s, self._interval_s
             seat.send(Reply(facts.rank, None, self._interval_s, clock.offset_s))
+
+    def _expect_the_others(self, first: RankFacts, now: float) -> None:
+        self._is_cut_off = False
+        if self.snapshot.ranks.get(first.rank) is first and first.report.ending is None:
+            absent = [rank for rank, f in self.snapshot.ranks.items() if f.report.ending is None]
+            self._returning.expect(absent, now - first.heard_at, now)
 
     def _may_tell_time(self, now: float) -> bool:
         if self._told_until > now + 1.0:
@@ -211,13 +231,21 @@ class LiveRun:
                 seat.send(Reply(rank, want=want))
 
     def judge(self, now: float) -> list[Change]:
-        if now < self._hold_until and any(facts.stale for facts in self.snapshot.ranks.values()):
+        if self._returning.holds(now):
+            self._was_held = True
             return []
+        if self._was_held:  # a finding that needs history gets its chance to come back
+            self._was_held = False
+            for alert in self.book.firing:
+                alert.found_at = now
+        if self._is_cut_off and self.seats and self._is_abandoned(now):
+            self.evict()
         if self.ended_at is None or self.has_news:
             self.verdict = diagnose(
                 self._as_it_stands(), now, self.verdict.memory, self._thresholds, self.lateness
             )
             self.has_news = self.stirred = False
+            self._is_cut_off = not self.verdict.situation.live
             self._views.clear()
             last = (facts.left_at or facts.at for facts in self.snapshot.ranks.values())
             self.ended_at = max(last) if self.verdict.state in ENDED_STATES else None
@@ -229,6 +257,10 @@ class LiveRun:
                 change.alert.evidence = shown.model_dump(mode="json")
         return changes
 
+    def _is_abandoned(self, now: float) -> bool:
+        heard_at = max(seat.facts.heard_at or seat.facts.joined_at for seat in self.seats.values())
+        return now - max(heard_at, self.snapshot.deaf_until) > ABANDONED_S
+
     def is_calm(self) -> bool:
         """It advances, and nothing that has been heard since it was judged says otherwise."""
         verdict = self.verdict
@@ -239,21 +271,32 @@ class LiveRun:
     def tick(self, now: float) -> list[Tick]:
         """The next rows of history. Once the run has ended, the ranks' last counts."""
         snapshot, step_s = self.snapshot, self.verdict.situation.step_s
+        if self._was_held:  # the ranks bring the readings of that time with them
+            return []
         if self.ended_at is None:
             keep_s = max(KEPT_WINDOWS * self._thresholds.straggler_window_s, KEPT_STEPS * step_s)
             rows = self.lateness.advance(now, snapshot.interval_s, step_s, min(keep_s, MAX_KEPT_S))
         else:
             unread = np.full((3, snapshot.world_size), -1, np.int64)
             rows = [(Reading(self.ended_at, *unread), self.lateness.total)]
-        return [self._record(*row) for row in rows if row[0].at >= snapshot.started_at]
+        rows = [row for row in rows if row[0].at >= snapshot.started_at and self._fill(row[0])]
+        return [self._record(*row) for row in rows]
 
-    def _record(self, reading: Reading, late: Counts) -> Tick:
-        """A rank that gave no reading stands where it last reported."""
-        for rank in (reading.steps < 0).nonzero()[0].tolist():
-            if facts := self.snapshot.ranks.get(rank):
-                report = facts.report
+    def _fill(self, reading: Reading) -> bool:
+        """A rank that gave no reading stands where it last reported. False if none is known."""
+        unread = (reading.steps < 0).nonzero()[0].tolist()
+        is_known = len(unread) < len(reading.steps)
+        for rank in unread:
+            facts = self.snapshot.ranks.get(rank)
+            if facts is None or facts.stale:
+                continue
+            if facts.moved_at <= reading.at + self.snapshot.interval_s + MAX_TICK_LAG_S:
+                report, is_known = facts.report, True
                 reading.steps[rank], reading.batches[rank] = report.steps, report.batches
                 reading.collectives[rank] = facts.collectives
+        return is_known
+
+    def _record(self, reading: Reading, late: Counts) -> Tick:
         self.trend.add(
             int(reading.batches.max() or reading.steps.max() or reading.collectives.max())
         )

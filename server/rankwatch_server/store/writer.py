@@ -159,7 +159,7 @@ class Writer:
     def _try_to_write(self, batch: _Batch) -> None:
         try:
             written = self._write(batch)
-        except sa.exc.SQLAlchemyError as error:
+        except Exception as error:  # whatever it is, this thread must outlive it
             if self.problem is None:
                 log.error("cannot write to the database: %s", reason(error))
             self.problem = f"Cannot write to the database ({reason(error)}). Live alerts go on."
@@ -179,7 +179,7 @@ class Writer:
             if (jobs := self._fence(connection)) is not None:
                 batch = batch.only(jobs, _foreign_runs(connection, batch, jobs))
             # Packed before the first write, which is when SQLite takes its lock.
-            snapshots = [records.snapshot_row(run) for run in batch.snapshots.values()]
+            snapshots = [row for run in batch.snapshots.values() if (row := _packed(run))]
             ticks = [records.tick_row(tick) for tick in batch.ticks]
             _upsert(connection, tables.runs, list(batch.runs.values()))
             _upsert(connection, tables.snapshots, snapshots)
@@ -200,6 +200,15 @@ def _foreign_runs(connection: sa.Connection, batch: _Batch, jobs: set[str]) -> s
         query = sa.select(runs.id, runs.job).where(runs.id.in_(ticking))
         job_of.update({row.id: row.job for row in connection.execute(query)})
     return {run for run, job in job_of.items() if job not in jobs}
+
+
+def _packed(run: SavedRun) -> Row | None:
+    """One run that cannot be packed must not keep all others from being written."""
+    try:
+        return records.snapshot_row(run)
+    except Exception:
+        log.exception("cannot store run %s", run.snapshot.id)
+        return None
 
 
 def _compressed(rows: dict[str, Row]) -> list[Row]:

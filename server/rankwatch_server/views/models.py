@@ -143,6 +143,7 @@ class Alert(AlertText):
 class Alerts(BaseModel):
     alerts: list[Alert]
     next_offset: int | None
+    problem: str | None = Field(None, description="Why stored alerts are missing from the list.")
 
 
 class Run(BaseModel):
@@ -168,6 +169,7 @@ class Run(BaseModel):
 class Runs(BaseModel):
     runs: list[Run]
     next_offset: int | None
+    problem: str | None = Field(None, description="Why stored runs are missing from the list.")
 
 
 class RunDetail(Run):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rankwatch.address import DEFAULT_PORT, parse_address
+from rankwatch_server.alerts.notices import explanation
 from rankwatch_server.views import models
 
 NO_RANKS = (
@@ -14,14 +15,7 @@ NO_RANKS = (
 def verdict(run: models.Run, alert: models.AlertBrief | None, link: str) -> str:
     if alert is None:
         return f"{run.job}: {run.status}\n  {link}"
-    lines = [
-        f"{alert.severity.upper()} {alert.kind}: {alert.summary}",
-        f"  why:   {alert.why}",
-        f"  next:  {alert.next}",
-    ]
-    if where := alert.location:
-        lines.append(f"  where: {where.file}:{where.line}  {where.code}".rstrip())
-    return "\n".join([*lines, f"  {link}"])
+    return "\n".join([*explanation(alert), f"  {link}"])
 
 
 def link_to(run: models.Run, url: str, *, server_ends: bool) -> str:

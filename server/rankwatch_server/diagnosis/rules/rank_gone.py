@@ -177,10 +177,18 @@ def _exited(situation: Situation) -> Finding | None:
         facts.rank not in blamed and _left_at(facts) - _left_at(first) < LAUNCHER_S
         for facts in situation.who_is("lost")
     )
+    if first.report.ending is None and not waits and not victims and _outlived(situation, first):
+        return None
     lone = len(culprits) == 1 or first.report.ending is not None
     if not waits and not victims and not (lone and followed):
         return None
     return _departure(situation, first, numbers, waits)
+
+
+def _outlived(situation: Situation, lost: RankFacts) -> bool:
+    """Its peers went on for longer than they could have without it, so only its link broke."""
+    without_it = _left_at(lost) + CLOSING_S + 2 * situation.step_s
+    return any(facts.moved_at > without_it for facts in situation.ranks.values())
 
 
 def _left_at(facts: RankFacts) -> float:

@@ -113,6 +113,7 @@ def _steady(situation: Situation, blocks: list[Block], already: list[int]) -> li
     lasting = np.sum([quarter - usual >= needed / 2 for quarter in quarters], axis=0) >= 3 * ease
     late = (shares - usual >= needed * 0.75) & (shares >= np.maximum(needed, 2.5 * usual * ease))
     late &= lasting & (episodes >= MIN_EPISODES * ease)
+    late &= _shares(blocks[len(blocks) // 2 :]) >= needed / 4  # or it is over already
     return _ranks(late)
 
 

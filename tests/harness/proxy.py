@@ -1,4 +1,4 @@
-"""A reverse proxy that serves the dashboard under a path prefix, and can be unplugged.
+"""A reverse proxy that serves under a path prefix, and can be unplugged, cut or blocked.
 
 It adds a content security policy, as a careful deployment would.
 """
@@ -27,6 +27,17 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.upstream = ("127.0.0.1", urlsplit(server_url).port)
         self.url = f"http://127.0.0.1:{self.server_address[1]}{PREFIX}"
         self.plugged = True
+        #: While it is cleared, connections stay open and nothing passes.
+        self.flowing = threading.Event()
+        self.flowing.set()
+        self.open: set[socket.socket] = set()
+
+    def cut(self) -> None:
+        """Like unplugging, but every connection closes at the same moment."""
+        for each in list(self.open):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+        self.plugged = False
 
 
 class _Connection(socketserver.BaseRequestHandler):
@@ -35,8 +46,10 @@ class _Connection(socketserver.BaseRequestHandler):
     def handle(self) -> None:
         with suppress(OSError), socket.create_connection(self.server.upstream) as upstream:
             other_end = {self.request: upstream, upstream: self.request}
+            self.server.open.add(upstream)
             while self.server.plugged:
                 for source in select.select(list(other_end), [], [], 0.1)[0]:
+                    self.server.flowing.wait()
                     data = source.recv(65536)
                     if not data:
                         return
@@ -52,4 +65,5 @@ def proxy_to(server_url: str) -> Iterator[Proxy]:
             yield proxy
         finally:
             proxy.plugged = False
+            proxy.flowing.set()
             proxy.shutdown()
