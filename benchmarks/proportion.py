@@ -86,9 +86,5 @@ def cost(size):
 if __name__ == "__main__":
     for name, usual in USUAL.items():
         before, after = cost(USUAL), cost(USUAL | {name: 10 * usual})
-        time_ratio, memory_ratio = (
-            large / small for small, large in zip(before, after, strict=True)
-        )
-        print(
-            f"{name:11}{usual:4} to {10 * usual:4}: time x{time_ratio:4.1f}, memory x{memory_ratio:4.1f}"
-        )
+        cpu, peak = (large / small for small, large in zip(before, after, strict=True))
+        print(f"{name:11}{usual:4} to {10 * usual:4}: time x{cpu:4.1f}, memory x{peak:4.1f}")

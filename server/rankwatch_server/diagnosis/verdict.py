@@ -101,8 +101,8 @@ def _keep_first_cause(situation: Situation, found: Finding | None) -> Finding | 
         for facts in situation.ranks.values()
         if situation.states[facts.rank] in ("failed", "gone") or facts.stale
     ]
-    if not wrecked:
-        return found
+    if not wrecked:  # that nobody is heard does not show that the hang is over
+        return held if not situation.live and situation.who_is("silent") else found
     if found is not None and _supersedes(situation, found, held):
         return found
     over_at, waiting = min(wrecked) + situation.thresholds.survivors_s, set(held.waiting)
