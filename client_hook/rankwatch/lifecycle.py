@@ -129,7 +129,7 @@ def _after_fork() -> None:
 def _stop() -> None:
     for reporter in _reporters():
         reporter.ask_to_stop()
-    with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C, while the job is ending anyway
+    with contextlib.suppress(Exception, KeyboardInterrupt):  # the job is ending anyway
         for reporter in _reporters():
             reporter.stop()
 

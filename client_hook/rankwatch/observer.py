@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from rankwatch import budget
 from rankwatch.facts import facts
+from rankwatch.passes import PassRecord
 from rankwatch.probes import endings, groups, inference, operations, recorder, replicas, stacks
 from rankwatch.probes.activity import ActivityProbe
 from rankwatch.probes.workers import WorkerStacks
@@ -45,7 +46,7 @@ class Observer:
         """A new connection knows nothing of what the last one was sent."""
         self.sampler.rewind()
         self._sent: dict[str, object] = {}
-        self._sent_passes: dict[int, tuple[int, int, bool]] = {}
+        self._sent_passes: dict[PassRecord, tuple[int, int, bool]] = {}
         self._sent_first: object = None
         self._evidence: Evidence | None = None
         self._evidence_for: object = None
@@ -172,14 +173,17 @@ class Observer:
         return budget.fit_stacks([training, *self.workers.latest(), *others])
 
     def _changed_passes(self) -> list[Pass]:
-        changed, sent = [], {}
+        changed, sent, kept = [], {}, tuple(facts.passes)
         self._brisk_reports = max(0, self._brisk_reports - 1)
-        for record in tuple(facts.passes):
-            number = record.about.number
+        for record, (_, _, was_open) in self._sent_passes.items():
+            if was_open and record not in kept:  # or the server would take it for open for good
+                record.abandoned = not record.exhausted
+                changed.append(record.describe())
+        for record in kept:
             if record.about.loader > self._newest_loader:
                 self._newest_loader, self._brisk_reports = record.about.loader, BRISK_REPORTS
-            sent[number] = record.position, record.finished, record.is_open()
-            if sent[number] != self._sent_passes.get(number):
+            sent[record] = record.position, record.finished, record.is_open()
+            if sent[record] != self._sent_passes.get(record):
                 changed.append(record.describe())
         self._sent_passes = sent
         return changed

@@ -54,8 +54,10 @@ def wrapped(original: Function, make: Callable[[Function], Function]) -> Functio
 
 def recognise_compiler(torch: Any) -> None:
     global is_traced
-    newer = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", None)
-    is_traced = newer or getattr(getattr(torch, "_utils", None), "is_compiling", bool)
+    compiler, oldest = getattr(torch, "compiler", None), getattr(torch, "_utils", None)
+    # The oldest warns in the versions that have the others.
+    newer = getattr(compiler, "is_dynamo_compiling", getattr(compiler, "is_compiling", None))
+    is_traced = newer or getattr(oldest, "is_compiling", bool)
 
 
 def hide_from_compiler(*holders: Any) -> None:

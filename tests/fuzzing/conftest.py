@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from tests.server.conftest import db, own_server
 
@@ -16,6 +16,7 @@ def examples(times):
             derandomize=times(True, False),
             deadline=None,
             database=None,
+            phases=[Phase.generate],  # shrinking a whole session takes minutes
             suppress_health_check=list(HealthCheck),
         )
 

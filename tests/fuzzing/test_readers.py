@@ -21,13 +21,30 @@ from rankwatch_server.views import alerts, ranks, stacks
 from tests.fuzzing.spoiling import damaged, spoiled
 from tests.nccl import paths
 from tests.released.recordings import RELEASES, read_session
+from tests.simulation import Timeline
 from tests.simulation.nccl import NcclJob
+from tests.simulation.scripts import train, with_fault
 
 pytestmark = pytest.mark.loop
 
 SETTINGS, START = Settings(), 1_800_000_000.0
-SESSION = read_session(RELEASES[-1])
+SCRIPTS = [
+    with_fault(1, lambda rank: rank.idle()),
+    with_fault(1, lambda rank: rank.barrier()),
+    with_fault(1, lambda rank: rank.recv(0)),
+    with_fault(1, lambda rank: rank.fail()),
+    with_fault(1, lambda rank: rank.freeze()),
+    lambda rank: train(rank, 2000 - rank.number, step_s=0.15 if rank.number == 1 else 0.05),
+]
 EXPORT = gzip.decompress((RELEASES[-1] / "export.json.gz").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def sessions():
+    """One of a real job, and simulated ones for the other rules."""
+    simulated = [Timeline(script).until(14).session for script in SCRIPTS]
+    parsed = [[(at, n, json.loads(data)) for at, n, data in each] for each in simulated]
+    return [read_session(RELEASES[-1]), *parsed]
 
 
 def show(run, now):
@@ -45,10 +62,10 @@ def show(run, now):
     assert stored.snapshot.ranks.keys() == snapshot.ranks.keys()
 
 
-def play(session):
-    """Gives the runs. A refused message is passed over, and so is whatever needed it."""
+def play(session, messages):
+    """Sends these in place of the session's own. Gives the runs. A refused one is passed over."""
     registry, seats, judged_at = Registry(SETTINGS), {}, START
-    for (at_s, _, _), data in zip(SESSION, session, strict=False):
+    for (at_s, _, _), data in zip(session, messages, strict=False):
         now = START + at_s
         try:
             message = decode(data)
@@ -76,24 +93,25 @@ def judge(registry, now):
                 records.tick_row(tick)
 
 
-def test_the_decoder_on_damaged_bytes(examples):
-    encoded = [json.dumps(message).encode() for _, _, message in SESSION]
+def test_the_decoder_on_damaged_bytes(examples, sessions):
+    encoded = [json.dumps(message).encode() for _, _, message in sessions[0]]
 
     @examples(100, 5000)
     @given(st.integers(0, len(encoded) - 1), st.data())
     def check(index, data):
-        session = list(encoded)
-        session[index] = data.draw(damaged(encoded[index]) | st.binary())
-        assert play(session)
+        messages = list(encoded)
+        messages[index] = data.draw(damaged(encoded[index]) | st.binary())
+        assert play(sessions[0], messages)
 
     check()
 
 
-def test_the_rules_on_reports_that_make_no_sense(examples):
-    @examples(200, 8000)
-    @given(spoiled([message for _, _, message in SESSION]))
-    def check(session):
-        runs = play([json.dumps(message) for message in session])
+def test_the_rules_on_reports_that_make_no_sense(examples, sessions):
+    @examples(200, 6000)
+    @given(st.integers(0, len(sessions) - 1), st.data())
+    def check(index, data):
+        messages = data.draw(spoiled([message for _, _, message in sessions[index]]))
+        runs = play(sessions[index], map(json.dumps, messages))
         assert all(0 <= r < run.snapshot.world_size for run in runs for r in run.culprits())
 
     check()

@@ -37,7 +37,7 @@ def test_a_sprawling_job_sends_16_kb_that_still_say_where_it_is(tmp_path):
 def test_a_new_loader_and_group_at_every_step_make_nothing_grow(server, launch):
     job, sizes = launch(SCRIPTS / "prolific.py", 1), []
     for step in (300, 600):
-        rank = seen(server, job, when=lambda rank: rank["recent"], steps=step)
+        rank = seen(server, job, steps=step, position=step)
         exported = server.http.get(f"/api/v1/runs/{server.runs(job)[0]['id']}/export").content
         run = json.loads(gzip.decompress(exported))["run"]
         facts = run["ranks"][0]["facts"]

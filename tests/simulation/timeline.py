@@ -33,10 +33,10 @@ class Timeline:
         self._delay_s, self._random = delay_s, random.Random(options.get("seed", 0))
         self._hooks = {h.rank.number: h for h in self.job.hooks if h.rank.number not in unhooked}
         self._in_flight = {number: deque() for number in self._hooks}
-        self._seats = {
-            number: self.registry.admit(hook.hello(), self._obey, START)
-            for number, hook in self._hooks.items()
-        }
+        hellos = {number: hook.hello() for number, hook in self._hooks.items()}
+        self._seats = {n: self.registry.admit(h, self._obey, START) for n, h in hellos.items()}
+        #: (seconds, rank, bytes) for each message that has arrived.
+        self.session = [(0, n, encode(Message(hello=each))) for n, each in hellos.items()]
         (self.run,) = self.registry.runs.values()
 
     @property
@@ -124,4 +124,5 @@ class Timeline:
                 if data is None:
                     self.run.disconnect(self._seats[number], now)
                 else:
+                    self.session.append((self.seconds, number, data))
                     self.run.receive(self._seats[number], decode(data).report, now)

@@ -16,7 +16,8 @@ from rankwatch_server.views import models
 router = APIRouter(prefix="/runs", tags=["runs"])
 
 GZIP = "application/gzip"
-_FILE = {"content": {GZIP: {"schema": {"type": "string", "format": "binary"}}}}
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+_FILE = {"content": {GZIP: _BYTES}}
 
 
 @router.get("/{run_id}/export", response_class=Response, responses=NOT_FOUND | {200: _FILE})
@@ -39,7 +40,7 @@ async def export_run(monitor: CurrentMonitor, run: CurrentRun) -> Response:
     "/import",
     status_code=201,
     responses={code: {"model": Problem} for code in (400, 409, 413)},
-    openapi_extra={"requestBody": _FILE},
+    openapi_extra={"requestBody": {"content": {"application/octet-stream": _BYTES}}},
 )
 async def import_run(monitor: CurrentMonitor, request: Request) -> models.Run:
     """The body is an export file. If it is refused, nothing is stored."""
