@@ -46,6 +46,10 @@ def test_a_database_that_cannot_be_used(tmp_path):
         assert f"cannot use the database {path}" in complaint("serve", "--port", 0, "--db", path)
     assert text.read_text().startswith("These are")
     assert "from a newer rankwatch" in complaint("serve", "--port", 0, "--db", newer)
+    with contextlib.closing(sqlite3.connect(newer)) as database:
+        assert database.execute("SELECT name FROM sqlite_master").fetchall() == [
+            ("alembic_version",)
+        ]
 
 
 @pytest.mark.parametrize(

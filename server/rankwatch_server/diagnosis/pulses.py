@@ -136,7 +136,7 @@ class Pulses:
                 delayed[slots - start, ranks] = True
         counts = taken.take(layout.columns, axis=1)
         if len(self._columns) > SPARE_COLUMNS * self._world_size:
-            self._drop_columns(used=(taken >= 0).any(axis=0) | (self._table >= 0).any(axis=0))
+            self._drop_columns(used=np.concatenate([taken, self._table]).max(axis=0) >= 0)
         return Stretch(layout, counts, delayed, [self._reading(second) for second in seconds])
 
     def _fill(self, width: int) -> None:
