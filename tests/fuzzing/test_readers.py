@@ -93,6 +93,14 @@ def judge(registry, now):
                 records.tick_row(tick)
 
 
+def test_unspoiled_sessions_reach_the_rules(sessions):
+    runs = [play(each, [json.dumps(message) for _, _, message in each])[0] for each in sessions]
+    assert {alert.finding.kind for run in runs for alert in run.book.alerts} == {
+        "uneven_loaders", "rank_exhausted", "rank_stalled", "collective_mismatch", "rank_gone",
+        "straggler",
+    }  # fmt: skip
+
+
 def test_the_decoder_on_damaged_bytes(examples, sessions):
     encoded = [json.dumps(message).encode() for _, _, message in sessions[0]]
 
