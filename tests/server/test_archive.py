@@ -17,6 +17,7 @@ from rankwatch_server.store import filesystems
 from rankwatch_server.store.database import StoreError, open_database
 from rankwatch_server.store.reader import AlertFilter, RunFilter
 from rankwatch_server.store.records import Tick
+from rankwatch_server.store.writer import Writer
 from tests.harness.crowd import Crowd
 from tests.harness.processes import free_port, wait_until
 from tests.server.commands import error_of, rankwatch
@@ -98,15 +99,15 @@ def test_a_run_that_has_only_just_ended_stays_deleted(own_server, rank, job):
 
 def test_history_is_thinned_and_runs_are_removed_only_on_request(any_db):
     engine = open_database(any_db)
-    monitor = Monitor(Settings(), engine)
+    monitor, writer = Monitor(Settings(), engine), Writer(engine)
     run = Timeline(with_fault(1, lambda rank: rank.fail()), peers_raise=True).until(8).run
-    save(monitor.writer, run, START + 8)
+    save(writer, run, START + 8)
     for second in range(4000):
         counts = np.full(3, second)
         reading = Reading(START + second, counts, counts, counts)
-        monitor.writer.put_tick(Tick(run.snapshot.id, second, reading, counts))
+        writer.put_tick(Tick(run.snapshot.id, second, reading, counts))
         if second % 1000 == 999:
-            monitor.writer.flush()
+            writer.flush()
 
     def left(now):
         asyncio.run(retention.tidy(monitor, now))

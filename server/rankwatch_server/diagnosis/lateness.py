@@ -99,11 +99,9 @@ class Lateness:
         pulses = self._pulses = self._pulses or Pulses(len(self.total), stop)
         if stop - pulses.start > 3 * BACKLOG_S * SECOND:  # the server was frozen
             pulses = self._pulses = Pulses(len(self.total), stop)
-        if (
-            self.latest is None
-            and (first := min(stop, pulses.first_heard() or stop)) > pulses.start
-        ):
-            pulses.take(first)
+        heard = pulses.first_heard() if self.latest is None else None
+        if heard is not None and min(stop, heard) > pulses.start:
+            pulses.take(min(stop, heard))
         if stop <= pulses.start:
             return []
         stretch = pulses.take(stop)
