@@ -20,6 +20,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.harness.cases import read_case
 from tests.harness.generator import Generator
 from tests.harness.job import JOBS, Job
 from tests.harness.script import Script
@@ -83,7 +84,8 @@ def main():
         for turn in range(int(60 * minutes / BEGIN_EVERY_S)):
             soak.begin_one()
             if turn % (REAL_EVERY_S / BEGIN_EVERY_S) == 0:
-                stack.enter_context(Job(JOBS / f"{next(real)}.py", 2, server.url, folder))
+                script = JOBS / f"{next(real)}.py"
+                stack.enter_context(Job(script, read_case(script)["ranks"], server.url, folder))
                 print(f"minute {(time.time() - began) / 60:2.0f}: {_usage(process)}", flush=True)
             while time.time() < began + (turn + 1) * BEGIN_EVERY_S:
                 soak.go_on()

@@ -110,7 +110,7 @@ def forked(launch, script, name, **env):
 def test_probes_that_throw_and_private_parts_of_torch_that_are_gone(server, launch, times):
     job, outcomes = forked(launch, "sabotaged.py", "outcomes", EACH_FUNCTION=times("", "yes"))
     plain = outcomes["no hook"]
-    assert (plain[0], len(plain[1])) == ([7, 7], 2)
+    assert (plain[0], len(plain[1])) == ([0, 0], 2)
     assert {name: each for name, each in outcomes.items() if each != plain} == {}, job.output()
     assert OWN_LINE.sub("", job.output()) == ""
     for name, gap in [("probes.loaders", "sabotaged"), ("utils.data._DatasetKind", "_DatasetKind")]:
@@ -122,6 +122,6 @@ def test_probes_that_throw_and_private_parts_of_torch_that_are_gone(server, laun
 def test_short_jobs_do_not_abort_as_they_exit(server, launch, times):
     jobs = times(6, 200)
     job, codes = forked(launch, "short_jobs.py", "codes", JOBS=str(jobs))
-    assert (codes, job.output()) == ([7] * 2 * jobs, "")
+    assert (codes, job.output()) == ([0] * 2 * jobs, "")
     for number in range(jobs):
         assert server.wait_for_run(f"{job.name}-{number}", state="finished")["ranks_seen"] == 2

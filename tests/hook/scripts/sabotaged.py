@@ -74,7 +74,7 @@ def train(prepare, rank, store):
     dist.monitored_barrier()
     Path(f"weights.{rank}").write_text(json.dumps(weight.tolist()))
     dist.destroy_process_group()
-    os._exit(7)  # quicker than the interpreter's own ending
+    os._exit(0)  # quicker than the interpreter's own ending
 
 
 cases = {"no hook": lambda: None}

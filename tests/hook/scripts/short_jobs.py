@@ -19,7 +19,6 @@ def train(rank, store):
     time.sleep(chance.choice([0, chance.uniform(0.8, 1.0)]))  # then the hook gathers evidence
     if chance.random() < 0.5:
         dist.destroy_process_group()
-    return 7
 
 
 codes = []
