@@ -17,7 +17,7 @@ from rankwatch_server.live import clocks
 log = logging.getLogger("rankwatch")
 
 #: Reports that are handled together cost less than each on its own.
-GATHER_S = 0.01
+GATHER_S = 0.03
 TURN_S = 0.002
 
 #: Takes the bytes, or None for the connection's end, and the time of their arrival.
@@ -27,13 +27,16 @@ Handler = Callable[[bytes | None, float], None]
 class Inbox:
     def __init__(self) -> None:
         self._waiting: deque[tuple[Handler, bytes | None, float]] = deque()
-        self._is_due = False
+        self._turn: asyncio.Handle | None = None
 
     def put(self, handler: Handler, data: bytes | None) -> None:
         self._waiting.append((handler, data, clocks.now()))
-        if not self._is_due:
-            self._is_due = True
-            asyncio.get_running_loop().call_later(GATHER_S, self._take_turn)
+        if data is None:  # its peers must be asked for a report before a launcher ends them
+            if self._turn is not None:
+                self._turn.cancel()
+            self._turn = asyncio.get_running_loop().call_soon(self._take_turn)
+        elif self._turn is None:
+            self._turn = asyncio.get_running_loop().call_later(GATHER_S, self._take_turn)
 
     def lag_s(self) -> float:
         return clocks.now() - self._waiting[0][2] if self._waiting else 0.0
@@ -46,6 +49,4 @@ class Inbox:
                 handler(data, arrived_at)
             except Exception:
                 log.exception("cannot handle a rank's message")
-        self._is_due = bool(waiting)
-        if waiting:
-            asyncio.get_running_loop().call_soon(self._take_turn)
+        self._turn = asyncio.get_running_loop().call_soon(self._take_turn) if waiting else None
