@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rankwatch_server.archiving import retention
 from rankwatch_server.diagnosis.lateness import Reading
-from rankwatch_server.live import retention
 from rankwatch_server.live.decoding import decode
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.saving import save

@@ -169,6 +169,7 @@ class Bench:
         return blocks
 
     def _firing(self):
+        time.sleep(0.4)  # with hundreds of runs, asking is itself a load
         text = self._server.http.get("/metrics").text
         return text.count('kind="rank_stalled"')
 

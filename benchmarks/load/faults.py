@@ -42,3 +42,4 @@ def play(server, generator, job):
             wait_until(
                 lambda kind=kind: not server.alerts(job, kind=kind, state="firing"), "recovery"
             )
+            time.sleep(2 * job.interval_s)  # each fault meets a server that has caught up

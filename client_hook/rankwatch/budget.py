@@ -15,12 +15,16 @@ from rankwatch.recording import MAX_BYTES as MAX_EVIDENCE_BYTES
 MAX_BYTES = 16_000
 #: The rest is for the two keys.
 MAX_STACK_BYTES = MAX_BYTES - MAX_EVIDENCE_BYTES - 32
+#: Finished operations are most of what a server must read when all ranks hang at once.
+LARGE_WORLD, RECENT_IN_A_LARGE_WORLD = 4096, 8
 CHANNELS_AT_ONCE = 32
 SHORT_TEXT = 120
 
 
-def fit_evidence(evidence: Evidence) -> Evidence:
+def fit_evidence(evidence: Evidence, world_size: int = 1) -> Evidence:
     """Changes it in place. ``recording.summarise`` has already given up the recent operations."""
+    if world_size > LARGE_WORLD:
+        del evidence.recent[:-RECENT_IN_A_LARGE_WORLD]
     for _ in _cuts(evidence):
         if len(encode(evidence)) <= MAX_EVIDENCE_BYTES:
             break

@@ -37,6 +37,7 @@ class Observer:
     def __init__(self, process: str) -> None:
         self.sampler = Sampler()
         self.workers = WorkerStacks(process)
+        self.world_size = 1
         self._activity = ActivityProbe()
         self._dumped_at = 0.0
         self._dump_gap_s = 0.0
@@ -155,7 +156,7 @@ class Observer:
             except recorder.DeviceBusyError:
                 report.evidence_holds = holds
                 return
-            self._evidence = report.evidence = budget.fit_evidence(found)
+            self._evidence = report.evidence = budget.fit_evidence(found, self.world_size)
             self._dump_gap_s = min(2 * self._dump_gap_s, MAX_DUMP_GAP_S) if holds else 2.0
             self._dumped_at = time.monotonic()
             self.sampler.read()

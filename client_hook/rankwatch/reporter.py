@@ -189,6 +189,7 @@ class Reporter:
         )
         link.send(encode(Message(hello=hello)))
         self._introduced = identity
+        self._observer.world_size = identity.world_size
         self._observer.start_over()
 
     def _obey(self, reply: dict[str, Any]) -> None:

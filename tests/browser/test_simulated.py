@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+import sqlite3
 from datetime import datetime
 from urllib.parse import urlencode
 
@@ -201,3 +203,15 @@ def test_nonsense_in_the_url_is_ignored(server, visit):
         expect(page.get_by_role("dialog")).to_have_count(0)
         assert "alert=" not in page.url
         page.close()
+
+
+def test_a_database_that_cannot_be_written_is_named_above_the_verdict(own_server, visit):
+    with Crowd(own_server.url, 8) as crowd:
+        page = visit(own_server.url, f"?run={crowd.run}")
+        with contextlib.closing(sqlite3.connect(own_server.db, isolation_level=None)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            expect(page.locator("#banner")).to_contain_text("database is locked")
+            crowd.script.begin("collective_mismatch", 3)
+            expect(page.locator("main")).to_contain_text("rank 3 is in barrier")
+            page.screenshot(path="/tmp/locked.png")
+        expect(page.locator("#banner")).to_be_empty()

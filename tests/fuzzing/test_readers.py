@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rankwatch_server.archiving import exchange
 from rankwatch_server.dumps.analysis import analyse
-from rankwatch_server.live import exchange
 from rankwatch_server.live.decoding import decode
 from rankwatch_server.live.limits import RefusedError
 from rankwatch_server.live.registry import Registry

@@ -106,7 +106,7 @@ class Generator:
 
     def ask(self, job):
         """Every rank reports in full now."""
-        self._orders.put(lambda: self._report_in_full(job))
+        self._orders.put(lambda: self._report_now(job, in_full=True))
 
     def end(self, job, *, cleanly):
         def end():
@@ -145,12 +145,15 @@ class Generator:
         phases = {script: script.phase(time.time()) for script in {j.script for j in self._jobs}}
         for job in self._jobs:
             if job.phase != phases[job.script]:
+                resumes = job.phase != "starting" and phases[job.script] is None
                 job.phase = phases[job.script]
-                self._report_in_full(job)
+                self._report_now(job, in_full=not resumes)
 
-    def _report_in_full(self, job):
+    def _report_now(self, job, *, in_full):
         for connection in list(job.connections.values()):
-            connection.report(in_full=True)
+            # A culprit's evidence must be replaced, or its odd operation would be remembered.
+            is_culprit = not job.script.special.isdisjoint(connection.ranks)
+            connection.report(in_full=in_full or is_culprit)
 
     def _request(self, job):
         path = f"{self._url.path}/api/v1/ingest?{urlencode({'job': job.name})}"

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import msgspec
 
 from rankwatch import protocol as wire
+from rankwatch.budget import fit_evidence
 from rankwatch.encoding import encode
 
 LANE = "world"
@@ -86,7 +87,7 @@ class Script:
         self._step_s, self._first_step, self._length = step_s, first_step, length
         self._short, self._slow, self._groups, self._bulky = short, slow, groups, bulky
         self._launched_at, self._began_at = time.time(), math.inf
-        self._faults, self._special = [], set()
+        self._faults, self.special = [], set()
         self._body = functools.lru_cache(256)(self._encode_body)
         self._pulse = functools.lru_cache(1024)(self._encode_pulse)
         if started:
@@ -123,7 +124,7 @@ class Script:
         self._forget()
 
     def _add(self, fault):
-        self._special = self._special | {fault.rank}
+        self.special = self.special | {fault.rank}
         self._faults = sorted([*self._faults, fault], key=lambda each: each.at)
         self._forget()
 
@@ -140,7 +141,7 @@ class Script:
 
     def report(self, rank, since, slot, phase, *, in_full=False, clock=(0.0, 0.0), last=False):
         """``clock`` is how early the rank reads its counters, and its doubt about that."""
-        role = rank if rank in self._special else None
+        role = rank if rank in self.special else None
         body = self._body(role, int(time.time() / wire.SLOT_S), phase, in_full, last)
         if since < slot:
             pulse = self._pulse(role, max(since, slot - MAX_SLOTS), slot, clock[0])
@@ -292,7 +293,7 @@ class Script:
             barrier = pending[0]
             barrier.name, barrier.shapes, barrier.dtype = "barrier", [], None
             barrier.site = _BARRIER
-        return wire.Evidence(pending, recent + pending, report.lanes)
+        return fit_evidence(wire.Evidence(pending, recent + pending, report.lanes), self.world_size)
 
     def _deepened(self, frames):
         layers = [_library("nn/modules/module.py", 1700 + n, "_call_impl") for n in range(60)]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rankwatch import budget, recording
 from rankwatch.encoding import compact, encode, spans
-from rankwatch.protocol import Frame, Op, Stack
+from rankwatch.protocol import Evidence, Frame, Op, Stack
 from tests.harness.job import Job
 from tests.hook.driving import SCRIPTS, cue, line_of, seen
 from tests.hook.listening import Listener
@@ -79,6 +79,14 @@ def test_the_awaited_operation_and_the_innermost_line_outlive_any_cut(
 def test_compacting_a_group_changes_neither_its_order_nor_its_name(ranks):
     assert list(compact(ranks)) == ranks
     assert spans(compact(ranks)) == spans(ranks)
+
+
+def test_a_rank_of_a_very_large_job_sends_only_its_last_few_operations():
+    def numbers(world_size):
+        evidence = Evidence(recent=[Op("g", "g", number, "barrier") for number in range(32)])
+        return [op.number for op in budget.fit_evidence(evidence, world_size).recent]
+
+    assert (numbers(4096), numbers(16_384)) == (list(range(32)), list(range(24, 32)))
 
 
 def test_an_evenly_spaced_group_is_kept_as_a_range():

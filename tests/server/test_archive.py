@@ -8,8 +8,8 @@ import logging
 import numpy as np
 import pytest
 
+from rankwatch_server.archiving import retention
 from rankwatch_server.diagnosis.lateness import Reading
-from rankwatch_server.live import retention
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.live.saving import save
 from rankwatch_server.settings import Settings

@@ -41,4 +41,8 @@ def test_it_is_no_straggler_while_it_doubts_its_clock(doubt_s, alerts, told):
 
 
 def test_nor_is_it_for_the_first_seconds_in_which_all_clocks_were_in_doubt():
-    assert play(EARLY_S, EARLY_S, until=7) == ([], set())
+    assert play(EARLY_S, EARLY_S, until=9) == ([], {0, 1, 2, 3})
+
+
+def test_ranks_that_are_all_far_from_the_server_are_compared_in_the_end():
+    assert play(EARLY_S, EARLY_S)[0] == [("straggler", [2])]

@@ -30,7 +30,7 @@ export async function openJob(page, job, signal) {
       shown = { id: newest.id, closer: new AbortController() };
       openRun(page, shown.id, AbortSignal.any([signal, shown.closer.signal]));
     } else if (!shown) {
-      if (answer) showWaiting(page, job);
+      if (answer) showWaiting(page, job, answer.problem);
       else showDisconnected();
     }
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
@@ -40,9 +40,10 @@ export async function openJob(page, job, signal) {
 /**
  * @param {HTMLElement} page
  * @param {string} job
+ * @param {string | null} [problem]
  */
-function showWaiting(page, job) {
-  showConnected();
+function showWaiting(page, job, problem) {
+  showConnected(problem);
   showInTab(`Waiting for ${job}`, "idle");
   if (page.querySelector(".notice")) return;
   const lead = h("p", {}, "This page opens the job as soon as its first rank reports.");

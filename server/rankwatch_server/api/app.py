@@ -14,19 +14,19 @@ from rankwatch import __version__
 from rankwatch_server.api import (
     alerts,
     archive,
-    credentials,
     dashboard,
     feed,
     metrics,
     runs,
     upgrading,
 )
-from rankwatch_server.api.access import Gate, Guard
+from rankwatch_server.api.access import credentials
+from rankwatch_server.api.access.gate import Gate, Guard
+from rankwatch_server.api.access.policy import BrowserPolicy
 from rankwatch_server.api.context import BlankMeansAbsent, CurrentMonitor
 from rankwatch_server.api.passing import PassOn
-from rankwatch_server.api.policy import BrowserPolicy
 from rankwatch_server.api.prefix import WithoutPrefix
-from rankwatch_server.live import retention
+from rankwatch_server.archiving import retention
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.store.database import reason
 from rankwatch_server.views import models

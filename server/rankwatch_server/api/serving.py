@@ -12,8 +12,8 @@ import uvicorn
 
 from rankwatch.address import Address
 from rankwatch_server import capacity
-from rankwatch_server.api import tokens
-from rankwatch_server.api.access import Guard
+from rankwatch_server.api.access import tokens
+from rankwatch_server.api.access.gate import Guard
 from rankwatch_server.api.app import create_app
 from rankwatch_server.api.upgrading import websocket_protocol
 from rankwatch_server.live.limits import MAX_MESSAGE_BYTES

@@ -15,7 +15,7 @@ from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
 from rankwatch.address import URL_HEADER
-from rankwatch_server.api.access import Guard
+from rankwatch_server.api.access.gate import Guard
 from rankwatch_server.api.context import CurrentMonitor
 from rankwatch_server.api.ingest import RankSocket
 from rankwatch_server.api.prefix import own_path, prefix_of

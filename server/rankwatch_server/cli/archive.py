@@ -40,7 +40,7 @@ def import_(
     token: Token = "",
 ) -> None:
     """Add an exported run to a server."""
-    from rankwatch_server.live.exchange import MAX_BYTES
+    from rankwatch_server.archiving.exchange import MAX_BYTES
 
     remote, file = Remote(url, token), file.expanduser()
     try:

@@ -53,7 +53,7 @@ class Lateness:
         self.total: Counts = np.zeros(world_size, np.int64)
         self.latest: Reading | None = None
         self._pulses: Pulses | None = None
-        self._counted_until = self._trusted_from = 0.0
+        self._counted_until = 0.0
         self._slots = 0
         self._advancing: deque[Block] = deque(maxlen=10)
         self._nobody = np.zeros(world_size, np.int16)
@@ -65,11 +65,6 @@ class Lateness:
         """An earlier server has counted and recorded all that came until then."""
         if len(total) == len(self.total):
             self._counted_until, self.total = at, total.copy()
-
-    def distrust(self, until: float) -> None:
-        """No rank is to be blamed for what was read before then."""
-        self.blocks.clear()
-        self._slots, self._trusted_from = 0, until
 
     def add(self, facts: RankFacts, pulse: Pulse, *, aligned: bool = True) -> None:
         if self._pulses is None:
@@ -106,9 +101,7 @@ class Lateness:
             return []
         stretch = pulses.take(stop)
         late, waiting, issued = _compare(stretch, len(self.total))
-        block = self._close_episodes(late, waiting, issued, step_s)
-        if stretch.readings[0].at > self._trusted_from:
-            self._keep(block, keep_s)
+        self._keep(self._close_episodes(late, waiting, issued, step_s), keep_s)
         seconds = late.reshape(-1, SECOND, len(self.total)).sum(axis=1)
         self.latest, rows = stretch.readings[-1], []
         for reading, second in zip(stretch.readings, seconds, strict=True):

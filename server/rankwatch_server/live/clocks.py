@@ -7,6 +7,15 @@ import time
 _EPOCH_S = time.time() - time.monotonic()
 
 READINGS_IN_A_WINDOW = 30
+TOLERANCE_S = 0.002
+#: A rank whose messages were held up is told too large an offset. It reads its counters early and
+#: would look late, so with more doubt than this it is left out, and told again.
+MISALIGNED_S = 0.01
+#: After so many offsets its doubt is put down to distance, if the run's best is about as large.
+TRIES = 8
+MAX_ROUND_TRIP_S = 0.3
+#: A reply costs as much as a report, and it is on a busy server that offsets are in doubt.
+MAX_OFFSETS_PER_S = 500
 
 
 def now() -> float:
@@ -31,3 +40,23 @@ class RankClock:
         if offset_s < self._least_s:
             self._least_s, self.offset_s = offset_s, min(self.offset_s, offset_s)
         return clock_s + self.offset_s
+
+
+class Alignment:
+    """How well the ranks of one run follow the server's clock."""
+
+    def __init__(self) -> None:
+        self._least_doubt_s = MAX_ROUND_TRIP_S
+        self._told_until = 0.0
+
+    def is_aligned(self, doubt_s: float, offsets_told: int) -> bool:
+        if doubt_s < self._least_doubt_s:
+            self._least_doubt_s = max(0.0, doubt_s)
+        is_far_away = offsets_told >= TRIES and doubt_s <= self._least_doubt_s + MISALIGNED_S
+        return doubt_s <= MISALIGNED_S or is_far_away
+
+    def may_tell_offset(self, now: float) -> bool:
+        if self._told_until > now + 1.0:
+            return False
+        self._told_until = max(now, self._told_until) + 1 / MAX_OFFSETS_PER_S
+        return True

@@ -29,9 +29,10 @@ log = logging.getLogger("rankwatch")
 ROUND_S = 0.25
 JUDGE_EVERY_S = 0.5
 MAX_JUDGE_GAP_S = 2.0
-#: Runs are judged less often where that would take more than this share of the time: one that may
-#: be in trouble, or all of the calm ones together.
+#: Runs are judged less often where that would take more than this share of the time: all that may
+#: be in trouble together, or all of the calm ones.
 TROUBLED_SHARE, CALM_SHARE = 0.15, 0.02
+BEHIND_SHARE, MAX_BEHIND_GAP_S = 0.05, 4.0
 SUMMARY_EVERY_S = 5.0
 #: A larger run is saved less often, in proportion. Its ranks tell a new server all but the past.
 SAVE_EVERY_S, SAVED_RANKS = 30.0, 1024
@@ -67,7 +68,8 @@ class Rounds:
         self._schedules = weakref.WeakKeyDictionary[LiveRun, _Schedule]()
         self._pace = Pace(settings.interval_s, settings.max_reports_per_s)
         self._cpu_s = time.process_time()
-        self._calm_gap_s = JUDGE_EVERY_S
+        self._calm_gap_s = self._troubled_gap_s = JUDGE_EVERY_S
+        self._is_behind = False
 
     async def next(self) -> None:
         due_at = clocks.now() + ROUND_S
@@ -78,16 +80,19 @@ class Rounds:
             self._excuse_silence()
             await asyncio.sleep(ROUND_S)  # read what has piled up, and only then judge
         now = yielded_at = clocks.now()
-        calm_cost_s = 0.0
+        self._is_behind = self.inbox.lag_s() > DEAF_S
+        costs_s = {True: 0.0, False: 0.0}
         for run in list(self.registry.runs.values()):
             if self.registry.runs.get(run.snapshot.id) is run:
-                calm_cost_s += self._attend(run, now)
+                calm = run.is_calm()
+                costs_s[calm] += self._attend(run, now, calm=calm)
             if (now := clocks.now()) - yielded_at > YIELD_AFTER_S:
                 await asyncio.sleep(0)
                 if clocks.now() - yielded_at > DEAF_S:
                     self._excuse_silence()
                 now = yielded_at = clocks.now()
-        self._calm_gap_s = _gap_s(calm_cost_s, CALM_SHARE)
+        self._calm_gap_s = _gap_s(costs_s[True], CALM_SHARE)
+        self._troubled_gap_s = _gap_s(costs_s[False], TROUBLED_SHARE)
 
     def _excuse_silence(self) -> None:
         for run in self.registry.runs.values():
@@ -101,12 +106,13 @@ class Rounds:
             log.warning("with %d ranks connected, each now reports every %g s", ranks, interval_s)
             self.registry.interval_s = interval_s
 
-    def _attend(self, run: LiveRun, now: float) -> float:
-        """Gives what a calm run costs to judge, and else nothing."""
+    def _attend(self, run: LiveRun, now: float, *, calm: bool) -> float:
+        """Gives what the run costs to judge."""
         schedule = self._schedules.get(run) or self._schedules.setdefault(run, _Schedule())
         run.pace(self.registry.interval_s, now)
-        calm = run.is_calm()
-        gap_s = self._calm_gap_s if calm else _gap_s(schedule.cost_s, TROUBLED_SHARE)
+        gap_s = self._calm_gap_s if calm else self._troubled_gap_s
+        if self._is_behind:  # what has yet to be read says more than another look at the rest
+            gap_s = max(gap_s, min(schedule.cost_s / BEHIND_SHARE, MAX_BEHIND_GAP_S))
         if now >= schedule.judged_at + gap_s - ROUND_S / 2:
             schedule.judged_at = now
             try:
@@ -118,7 +124,7 @@ class Rounds:
                 schedule.failed = True
             if not run.seats and self._is_over(run, schedule, now):
                 self.registry.remove(run)
-        return schedule.cost_s * calm
+        return schedule.cost_s
 
     def _is_over(self, run: LiveRun, schedule: _Schedule, now: float) -> bool:
         if schedule.failed or not run.snapshot.ranks:

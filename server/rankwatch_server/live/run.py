@@ -6,19 +6,17 @@ import typing
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from rankwatch.protocol import Hello, Reply, Report, Want
 from rankwatch_server.alerts.lifecycle import AlertBook, AlertRecord, Change
 from rankwatch_server.diagnosis.findings import ENDED_STATES
-from rankwatch_server.diagnosis.lateness import Counts, Lateness, Reading
+from rankwatch_server.diagnosis.lateness import Lateness
 from rankwatch_server.diagnosis.situation import Memory
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.diagnosis.verdict import diagnose
-from rankwatch_server.live.clocks import RankClock
+from rankwatch_server.live.clocks import TOLERANCE_S, Alignment, RankClock
+from rankwatch_server.live.history import History
 from rankwatch_server.live.returning import RECONNECT_S, Returning
-from rankwatch_server.live.trend import Trend
 from rankwatch_server.store.records import SavedRun, Tick
 from rankwatch_server.views import models, picture, runs
 
@@ -26,18 +24,8 @@ from rankwatch_server.views import models, picture, runs
 UNSTORED_S = 0.5
 #: A host that loses its power closes no socket. With every rank silent this long, the run is over.
 ABANDONED_S = 3600.0
-#: History is recorded at most this long, and an interval, after its time.
-MAX_TICK_LAG_S = 4.0
 MAX_WITNESSES = 32
 ASK_EVERY_S = 5.0
-CLOCK_TOLERANCE_S = 0.002
-#: A rank whose messages waited in the server's backlog is told too large an offset. It reads its
-#: counters early and would look late, so it is left out while it has this much more doubt than
-#: the run's best.
-MISALIGNED_S = 0.01
-MAX_ROUND_TRIP_S = 0.3
-#: A reply costs as much as a report, and it is on a busy server that offsets are in doubt.
-MAX_OFFSETS_PER_S = 500
 #: Lateness is kept for this many windows of the straggler rule, or this many steps.
 KEPT_WINDOWS, KEPT_STEPS, MAX_KEPT_S = 3, 30, 600.0
 
@@ -54,6 +42,7 @@ class Seat:
     hang_up: Callable[[], None] = lambda: None
     told_offset_s: float = 0.0
     told_interval_s: float = 0.0
+    offsets_told: int = 0
     asked_at: float = 0.0
 
 
@@ -65,7 +54,7 @@ class LiveRun:
         self.seats: dict[int, Seat] = {}
         self.book = AlertBook()
         self.lateness = Lateness(snapshot.world_size)
-        self.trend = Trend()
+        self.history = History(snapshot)
         self.ended_at: float | None = None
         self.verdict = diagnose(self._as_it_stands(), now, memory, thresholds)
         #: Something has been heard since the run was last judged.
@@ -75,14 +64,15 @@ class LiveRun:
         self.has_communicated = any(any(f.report.lanes.values()) for f in snapshot.ranks.values())
         #: What ranks are told. The snapshot's follows once they have all had time to obey.
         self._interval_s = snapshot.interval_s
-        self._obeyed_at = self._told_until = 0.0
-        self._least_doubt_s = MAX_ROUND_TRIP_S
+        self._obeyed_at = 0.0
+        self._alignment = Alignment()
         #: The run's page. It is remembered, since a dead job's alert fires after its ranks went.
         self.link = ""
-        self._ticks = 0
         self._returning = Returning()
-        #: No rank was live when it was last judged; it has not been judged for a while.
-        self._is_cut_off = self._was_held = False
+        #: No rank was live when it was last judged.
+        self._is_cut_off = False
+        #: It has not been judged since it began to wait for its ranks.
+        self._was_held = False
         self._lost_at = 0.0
         self._views: dict[object, models.Run] = {}
 
@@ -93,7 +83,7 @@ class LiveRun:
         """The run as it was last judged. Its ranks may be alive, and about to reconnect."""
         run = cls(saved.snapshot, thresholds, saved.judged_at, saved.memory)
         run.book, run.ended_at = AlertBook(alerts), saved.ended_at
-        run.trend, run._ticks = Trend(saved.trend, saved.ticks), saved.ticks
+        run.history = History(saved.snapshot, saved.trend, saved.ticks)
         run.lateness.total[: len(saved.late)] = saved.late
         if saved.ended_at is None:
             for facts in saved.snapshot.ranks.values():
@@ -115,8 +105,8 @@ class LiveRun:
             verdict.memory,
             verdict.situation.now,
             self.ended_at,
-            self._ticks,
-            list(self.trend.values),
+            self.history.ticks,
+            list(self.history.trend.values),
             self.lateness.total.tolist(),
         )
 
@@ -166,19 +156,16 @@ class LiveRun:
             self.stirred = True
         if not self.has_communicated:
             self.has_communicated = any(report.lanes.values())
-        aligned = True
+        aligned, alignment = True, self._alignment
         if (pulse := report.pulse) is not None:
-            if pulse.doubt_s < self._least_doubt_s:
-                if pulse.doubt_s + MISALIGNED_S < self._least_doubt_s < MAX_ROUND_TRIP_S:
-                    self.lateness.distrust(now)  # what passed for the best clock was a poor one
-                self._least_doubt_s = max(0.0, pulse.doubt_s)
-            aligned = pulse.doubt_s <= self._least_doubt_s + MISALIGNED_S
+            aligned = alignment.is_aligned(pulse.doubt_s, seat.offsets_told)
             self.lateness.add(facts, pulse, aligned=aligned)
-        drifted = abs(clock.offset_s - seat.told_offset_s) > CLOCK_TOLERANCE_S
+        drifted = abs(clock.offset_s - seat.told_offset_s) > TOLERANCE_S
         if seat.told_interval_s != self._interval_s or (
-            (drifted or not aligned) and self._may_tell_time(now)
+            (drifted or not aligned) and alignment.may_tell_offset(now)
         ):
             seat.told_offset_s, seat.told_interval_s = clock.offset_s, self._interval_s
+            seat.offsets_told += 1
             seat.send(Reply(facts.rank, None, self._interval_s, clock.offset_s))
 
     def _expect_the_others(self, first: RankFacts, now: float) -> None:
@@ -186,12 +173,6 @@ class LiveRun:
         if self.snapshot.ranks.get(first.rank) is first and first.report.ending is None:
             absent = [rank for rank, f in self.snapshot.ranks.items() if f.report.ending is None]
             self._returning.expect(absent, now - first.heard_at, now)
-
-    def _may_tell_time(self, now: float) -> bool:
-        if self._told_until > now + 1.0:
-            return False
-        self._told_until = max(now, self._told_until) + 1 / MAX_OFFSETS_PER_S
-        return True
 
     def disconnect(self, seat: Seat, now: float) -> None:
         facts = seat.facts
@@ -269,39 +250,15 @@ class LiveRun:
         return whole and advancing and not self.stirred and not verdict.situation.graph.waits
 
     def tick(self, now: float) -> list[Tick]:
-        """The next rows of history. Once the run has ended, the ranks' last counts."""
-        snapshot, step_s = self.snapshot, self.verdict.situation.step_s
+        """The next rows of history."""
         if self._was_held:  # the ranks bring the readings of that time with them
             return []
-        if self.ended_at is None:
-            keep_s = max(KEPT_WINDOWS * self._thresholds.straggler_window_s, KEPT_STEPS * step_s)
-            rows = self.lateness.advance(now, snapshot.interval_s, step_s, min(keep_s, MAX_KEPT_S))
-        else:
-            unread = np.full((3, snapshot.world_size), -1, np.int64)
-            rows = [(Reading(self.ended_at, *unread), self.lateness.total)]
-        rows = [row for row in rows if row[0].at >= snapshot.started_at and self._fill(row[0])]
-        return [self._record(*row) for row in rows]
-
-    def _fill(self, reading: Reading) -> bool:
-        """A rank that gave no reading stands where it last reported. False if none is known."""
-        unread = (reading.steps < 0).nonzero()[0].tolist()
-        is_known = len(unread) < len(reading.steps)
-        for rank in unread:
-            facts = self.snapshot.ranks.get(rank)
-            if facts is None or facts.stale:
-                continue
-            if facts.moved_at <= reading.at + self.snapshot.interval_s + MAX_TICK_LAG_S:
-                report, is_known = facts.report, True
-                reading.steps[rank], reading.batches[rank] = report.steps, report.batches
-                reading.collectives[rank] = facts.collectives
-        return is_known
-
-    def _record(self, reading: Reading, late: Counts) -> Tick:
-        self.trend.add(
-            int(reading.batches.max() or reading.steps.max() or reading.collectives.max())
-        )
-        self._ticks += 1
-        return Tick(self.snapshot.id, self._ticks - 1, reading, late)
+        if self.ended_at is not None:
+            return self.history.record_end(self.ended_at, self.lateness.total)
+        interval_s, step_s = self.snapshot.interval_s, self.verdict.situation.step_s
+        keep_s = max(KEPT_WINDOWS * self._thresholds.straggler_window_s, KEPT_STEPS * step_s)
+        rows = self.lateness.advance(now, interval_s, step_s, min(keep_s, MAX_KEPT_S))
+        return self.history.record(rows)
 
     def published(self, now: float) -> list[AlertRecord]:
         return [a for a in self.book.alerts if a.stored or now - a.fired_at >= UNSTORED_S]
@@ -313,7 +270,8 @@ class LiveRun:
         alerts = self.published(now)
         key = "summary", len(alerts), sum(alert.stored for alert in alerts)
         if key not in self._views:
-            self._views[key] = runs.summary(self.verdict, alerts, self.ended_at, self.trend.shown())
+            trend = self.history.trend.shown()
+            self._views[key] = runs.summary(self.verdict, alerts, self.ended_at, trend)
         return self._views[key]
 
     def detail(self, now: float) -> models.RunDetail:

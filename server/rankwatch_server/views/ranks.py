@@ -21,7 +21,8 @@ _WORST_FIRST: tuple[RankState, ...] = (
 
 def by_trouble(situation: Situation, ranks: list[int], culprits: Collection[int]) -> list[int]:
     order = {state: index for index, state in enumerate(_WORST_FIRST)}
-    return sorted(ranks, key=lambda rank: (rank not in culprits, order[situation.state(rank)]))
+    state, innocent = situation.state, len(order)
+    return sorted(ranks, key=lambda rank: order[state(rank)] + innocent * (rank not in culprits))
 
 
 def row(situation: Situation, rank: int, culprits: Collection[int]) -> models.Rank:

@@ -8,8 +8,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from rankwatch_server.api import credentials
-from rankwatch_server.api.hosts import Hosts
+from rankwatch_server.api.access import credentials
+from rankwatch_server.api.access.hosts import Hosts
 from rankwatch_server.settings import Settings
 
 log = logging.getLogger("rankwatch")

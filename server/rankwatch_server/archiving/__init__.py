@@ -1,0 +1,1 @@
+"""What becomes of stored runs: export, import, thinning and removal."""
