@@ -128,7 +128,7 @@
 /** @typedef {{times: string[], rows: LatenessRow[]}} Lateness */
 
 /** @typedef {Run & {picture: Picture, alerts: AlertBrief[], gaps: string[]}} RunDetail */
-/** @typedef {{runs: Run[], next_offset: number | null}} Runs */
+/** @typedef {{runs: Run[], next_offset: number | null, problem: string | null}} Runs */
 
 /**
  * @typedef {object} Rank

@@ -79,20 +79,27 @@ class Rounds:
         if late_s > DEAF_S:
             self._excuse_silence()
             await asyncio.sleep(ROUND_S)  # read what has piled up, and only then judge
-        now = yielded_at = clocks.now()
-        self._is_behind = self.inbox.lag_s() > DEAF_S
+        now = clocks.now()
+        yield_at, self._is_behind = now + YIELD_AFTER_S, self.inbox.lag_s() > DEAF_S
         costs_s = {True: 0.0, False: 0.0}
         for run in list(self.registry.runs.values()):
             if self.registry.runs.get(run.snapshot.id) is run:
                 calm = run.is_calm()
                 costs_s[calm] += self._attend(run, now, calm=calm)
-            if (now := clocks.now()) - yielded_at > YIELD_AFTER_S:
-                await asyncio.sleep(0)
-                if clocks.now() - yielded_at > DEAF_S:
-                    self._excuse_silence()
-                now = yielded_at = clocks.now()
+            if clocks.now() > yield_at:
+                yield_at = await self._give_way(since=now)
+            now = clocks.now()
         self._calm_gap_s = _gap_s(costs_s[True], CALM_SHARE)
         self._troubled_gap_s = _gap_s(costs_s[False], TROUBLED_SHARE)
+
+    async def _give_way(self, since: float) -> float:
+        """Gives the time of the next turn. However costly the requests, half is left to judging."""
+        paused_at = clocks.now()
+        await asyncio.sleep(0)
+        now = clocks.now()
+        if now - since > DEAF_S:
+            self._excuse_silence()
+        return now + min(max(YIELD_AFTER_S, now - paused_at), ROUND_S)
 
     def _excuse_silence(self) -> None:
         for run in self.registry.runs.values():
