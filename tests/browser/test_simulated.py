@@ -213,5 +213,4 @@ def test_a_database_that_cannot_be_written_is_named_above_the_verdict(own_server
             expect(page.locator("#banner")).to_contain_text("database is locked")
             crowd.script.begin("collective_mismatch", 3)
             expect(page.locator("main")).to_contain_text("rank 3 is in barrier")
-            page.screenshot(path="/tmp/locked.png")
         expect(page.locator("#banner")).to_be_empty()

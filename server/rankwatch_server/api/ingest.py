@@ -49,6 +49,7 @@ class RankSocket(asyncio.Protocol):
         self._pieces: list[bytes] = []
         #: Messages that follow a hello whose run is yet to be fetched, with their arrival.
         self._backlog: deque[tuple[bytes, float]] | None = None
+        #: The loop keeps only a weak reference to a task.
         self._admitting: asyncio.Task[None] | None = None
         self._in_inbox = 0
         self._is_heard, self._is_paused, self._is_clogged = True, False, False
