@@ -71,3 +71,15 @@ def test_unexchanged_gradients_get_time_to_turn_out_to_be_local_sgd():
         rank.unsynced.age_s = 11.0
     assert timeline.until(6).fired == [("not_syncing", [0, 1])]
     assert "not `model.module(x)`" in timeline.finding.next
+
+
+@pytest.mark.parametrize(("every", "fired"), [(20, []), (8, [("straggler", [0])])])
+def test_checkpoints_with_blips_between_them_are_straggling_only_if_frequent(every, fired):
+    def script(rank):
+        for index in rank.loader(2000):
+            delay_s = 0.5 if index % every == 0 else 0.05 if index % 10 == 5 else 0.0
+            yield rank.compute(0.05 + delay_s * (rank.number == 0))
+            yield rank.collective()
+            rank.step()
+
+    assert Timeline(script).until(60).fired == fired
