@@ -22,7 +22,8 @@ WINDOW_STEPS = 12
 #: Fewer delays than this in a window are checkpoints or bad luck.
 MIN_EPISODES = 8
 MIN_PAUSES = 6
-MOSTLY = 0.75
+#: With fewer pauses in a window, they make a straggler only by taking half of the time.
+OFTEN = 10
 #: Ranks that jitter at random leave one of them last for less of the time than this.
 LONE_SHARE = 0.55
 MAX_PEERS = 64
@@ -115,17 +116,11 @@ def _steady(situation: Situation, blocks: list[Block], already: list[int]) -> li
     late = (shares - usual >= needed * 0.75) & (shares >= np.maximum(needed, 2.5 * usual * ease))
     late &= lasting & (episodes >= MIN_EPISODES * ease)
     late &= _shares(blocks[len(blocks) // 2 :]) >= needed / 4  # or it is over already
-    return _ranks(late & ~_pauses_rarely(blocks, _window_s(situation), ease))
-
-
-def _pauses_rarely(
-    blocks: list[Block], window_s: float, ease: NDArray[np.float64]
-) -> NDArray[np.bool_]:
-    """A few checkpoints must not pass for straggling because of some blips between them."""
-    paused, late = _total([b.paused for b in blocks]), _total([b.late for b in blocks])
-    windows = max(1.0, _slots(blocks) * SLOT_S / window_s)
-    are_few = sum([block.pauses for block in blocks]) < MIN_EPISODES * windows * ease
-    return (paused >= MOSTLY * late) & are_few
+    windows = max(1.0, _slots(blocks) * SLOT_S / _window_s(situation))
+    pause_often = sum([block.pauses for block in blocks]) >= OFTEN * windows * ease
+    # A few checkpoints must not pass for straggling because of some blips between them.
+    between_pauses = shares - _total([block.paused for block in blocks]) / _slots(blocks)
+    return _ranks(late & (pause_often | (shares >= 0.5 * ease) | (between_pauses >= needed * 0.75)))
 
 
 def _moving(situation: Situation, blocks: list[Block], ease: float) -> list[int]:
