@@ -3,10 +3,10 @@
 import contextlib
 import json
 import random
-import threading
 
 from websockets.exceptions import ConnectionClosed
-from websockets.sync.server import serve
+
+from tests.hook.listening import StandIn
 
 _VALUES = [None, True, -1, 0, 1e-300, 9e11, 1e300, float("nan"), "", "evidence", [], {"a": {}}]
 _FIELDS = ("rank", "run", "interval_s", "clock_offset_s", "clock_s", "want")
@@ -31,18 +31,10 @@ _TURNS = (
 )
 
 
-class Babbler:
+class Babbler(StandIn):
     def __init__(self):
         self._connections = 0
-        self._server = serve(self._babble, "127.0.0.1", 0, close_timeout=1)
-        self.url = f"127.0.0.1:{self._server.socket.getsockname()[1]}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
+        super().__init__(self._babble, close_timeout=1)
 
     def has_failed(self):
         """The hook has given up on one connection, and made another."""

@@ -10,7 +10,22 @@ from websockets.sync.server import serve
 from tests.harness.processes import PATIENCE_S, wait_until
 
 
-class Listener:
+class StandIn:
+    """Gives each connection to ``handle``, for the length of a ``with``."""
+
+    def __init__(self, handle, **options):
+        self._server = serve(handle, "127.0.0.1", 0, **options)
+        self.url = f"127.0.0.1:{self._server.socket.getsockname()[1]}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+
+
+class Listener(StandIn):
     def __init__(self, interval_s=1.0):
         self.handshakes = 0
         #: While it is cleared, handshakes wait.
@@ -19,18 +34,11 @@ class Listener:
         self.reports = []
         self._interval_s = interval_s
         self._read = 0
-        self._server = serve(
-            self._listen, "127.0.0.1", 0, process_request=self._hold, open_timeout=None
-        )
-        self.url = f"127.0.0.1:{self._server.socket.getsockname()[1]}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        return self
+        super().__init__(self._listen, process_request=self._hold, open_timeout=None)
 
     def __exit__(self, *_):
         self.answering.set()
-        self._server.shutdown()
+        super().__exit__()
 
     def reply(self, **fields):
         self._connection.send(json.dumps({"rank": 0, **fields}))
