@@ -1,7 +1,9 @@
 """Each rank's two clocks are hours from the others' and from the server's. Rank 1 raises."""
 
+import itertools
 import os
 import time
+from pathlib import Path
 
 from stage import is_cued
 
@@ -11,10 +13,21 @@ time.monotonic = lambda: steady() + rank * 11 * 3600
 
 import rankwatch
 
+
+def meet(step):
+    """Without a real wait, a rank that starts first would stay a collective ahead for good."""
+    arrivals = [Path(f"{step}.{each}") for each in range(int(os.environ["WORLD_SIZE"]))]
+    arrivals[rank].touch()
+    while not all(map(Path.exists, arrivals)) and not is_cued("stop"):
+        time.sleep(0.002)
+
+
 rankwatch.watch()
-while not is_cued("stop"):
+time.sleep(0.3 * rank)
+for step in itertools.takewhile(lambda _: not is_cued("stop"), itertools.count()):
     with rankwatch.collective("all_reduce"):
-        time.sleep(0.2 - wall() % 0.2)
+        meet(step)
+    time.sleep(0.2)
     rankwatch.step()
 if rank == 1:
     raise ValueError("loss is nan")
