@@ -214,3 +214,13 @@ def test_a_database_that_cannot_be_written_is_named_above_the_verdict(own_server
             crowd.script.begin("collective_mismatch", 3)
             expect(page.locator("main")).to_contain_text("rank 3 is in barrier")
         expect(page.locator("#banner")).to_be_empty()
+
+
+def test_a_page_that_waits_for_a_job_says_that_the_database_cannot_be_read(own_server, visit):
+    page = visit(own_server.url, "?job=tomorrow")
+    expect(page.locator("main")).to_contain_text("Waiting for tomorrow")
+    with contextlib.closing(sqlite3.connect(own_server.db, isolation_level=None)) as other:
+        other.execute("ALTER TABLE runs RENAME TO elsewhere")
+        expect(page.locator("#banner")).to_contain_text("Cannot read the database")
+        other.execute("ALTER TABLE elsewhere RENAME TO runs")
+    expect(page.locator("#banner")).to_be_empty()
