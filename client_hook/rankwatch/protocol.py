@@ -21,6 +21,9 @@ MAX_ITEMS = 4096
 
 #: Ranks read their counters at the same instants, one in each slot of the server's clock.
 SLOT_S = 0.1
+#: A rank sends this much of its past on a new connection: twice the longest interval between
+#: reports, and enough to bridge a server's restart.
+BACKLOG_S = 20
 
 Doing = Literal[
     "working",

@@ -12,10 +12,9 @@ import math
 import time
 
 from rankwatch.facts import facts
-from rankwatch.protocol import SLOT_S, Pulse, slot_time
+from rankwatch.protocol import BACKLOG_S, SLOT_S, Pulse, slot_time
 
-#: Twice the longest interval between reports, and enough to bridge a server's restart.
-KEPT_SLOTS = 200
+KEPT_SLOTS = round(BACKLOG_S / SLOT_S)
 ON_TIME_S = 0.01
 
 _Reading = tuple[int, int, dict[str, int]]

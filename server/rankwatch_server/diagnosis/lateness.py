@@ -12,14 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rankwatch.protocol import SLOT_S, Pulse
+from rankwatch.protocol import BACKLOG_S, SLOT_S, Pulse
 from rankwatch_server.diagnosis.pulses import SECOND, Counts, Flags, Pulses, Reading, Stretch
 from rankwatch_server.diagnosis.snapshot import RankFacts
 
 __all__ = ["Block", "Counts", "Lateness", "Reading"]
 
-#: A hook sends this much of its past on a new connection.
-BACKLOG_S = 20
 #: A report may take this long to arrive.
 TRANSIT_S = 0.3
 #: Being behind by less is within what the ranks' clocks and threads can be off by.
