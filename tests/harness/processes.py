@@ -23,7 +23,10 @@ def wait_until(condition, what, patience_s=PATIENCE_S):
 
 
 def free_port():
+    """The port is left in TIME_WAIT, so that for a minute the kernel gives it to nobody else."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return probe.getsockname()[1]
 
 
