@@ -24,6 +24,8 @@ def test_the_exit_code_and_its_line(server, launch, ending, code, state, line):
     rank = seen(server, job, exit_code=code)
     server.wait_for_run(job, state=state)
     assert (rank["location"] or {}).get("line") == (line and line_of("endings.py", line))
+    innermost = [stack["frames"][-1] for stack in rank["stacks"]]
+    assert [frame["line"] for frame in innermost] == ([rank["location"]["line"]] if line else [])
     if ending == "raise":
         assert pick(rank["error"], "type", "message") == ("ValueError", "loss is nan")
         assert job.output().endswith("ValueError: loss is nan\n")

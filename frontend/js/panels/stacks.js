@@ -48,7 +48,7 @@ export function stacksPanel(scene, signal) {
  * @param {Scene} scene
  */
 function merged({ stacks, missing, omitted }, scene) {
-  if (stacks.length === 0) return [blank("No rank has sent a stack.")];
+  if (stacks.length === 0) return [blank("There is no stack to show.")];
   // A culprit's side threads may hold the lock that it wants, but are mostly bystanders.
   const ordered = stacks.toSorted(
     (a, b) => Number(a.role === "thread") - Number(b.role === "thread"),

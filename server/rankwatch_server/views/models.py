@@ -83,7 +83,7 @@ class MergedStack(BaseModel):
 class Stacks(BaseModel):
     stacks: list[MergedStack] = Field(description="Culprits first, then the rarest.")
     summary: str = Field(examples=["0-2,4-7 at train.py:41; 3 at data.py:12"])
-    missing: RankSet = Field(description="Ranks that have sent no stack.")
+    missing: RankSet = Field(description="Ranks that have sent no stack, or have simply ended.")
     omitted: int = Field(description="Further distinct stacks that were left out.")
 
 

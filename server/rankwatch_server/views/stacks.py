@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable
 
 from rankwatch.protocol import Stack
 from rankwatch_server.diagnosis import words
@@ -17,10 +17,12 @@ def stacks(snapshot: Snapshot, culprits: Collection[int]) -> models.Stacks:
     """Every rank's training thread, and the culprits' workers and other threads."""
     blamed = set(culprits)
     folds = _fold(
-        (facts, stack)
-        for facts in snapshot.ranks.values()
-        for stack in facts.stacks
-        if stack.role == "training" or (facts.rank in blamed and any(f.own for f in stack.frames))
+        [
+            (facts, stack)
+            for facts in snapshot.ranks.values()
+            for stack in _telling(facts)
+            if stack.role == "training" or (facts.rank in blamed and _has_own_line(stack))
+        ]
     )
     folds.sort(key=lambda f: (blamed.isdisjoint(f[0]), f[2].role != "training", len(f[0]), f[0][0]))
     training = [(ranks, stack) for ranks, _, stack in folds if stack.role == "training"]
@@ -41,10 +43,25 @@ def stacks(snapshot: Snapshot, culprits: Collection[int]) -> models.Stacks:
 
 
 def stacks_of(facts: RankFacts) -> list[models.MergedStack]:
-    return [_merged([facts.rank], facts.stacks_at, stack) for stack in facts.stacks]
+    return [_merged([facts.rank], facts.stacks_at, stack) for stack in _telling(facts)]
 
 
-def _fold(found: Iterable[tuple[RankFacts, Stack]]) -> list[tuple[list[int], float, Stack]]:
+def _telling(facts: RankFacts) -> list[Stack]:
+    """A rank that has ended sent its stacks from Python's shutdown, so its last line says more."""
+    report = facts.report
+    if report.ending is None:
+        return facts.stacks
+    site = (report.error or report.ending).site
+    training = [stack for stack in facts.stacks if stack.role == "training"]
+    others = [stack for stack in facts.stacks if stack.role != "training" and _has_own_line(stack)]
+    return [Stack(stack.name, [site], "training") for stack in training if site] + others
+
+
+def _has_own_line(stack: Stack) -> bool:
+    return any(frame.own for frame in stack.frames)
+
+
+def _fold(found: list[tuple[RankFacts, Stack]]) -> list[tuple[list[int], float, Stack]]:
     folds: dict[Hashable, tuple[list[int], float, Stack]] = {}
     # Ranks mostly share one object for equal stacks, whose frames then need reading only once.
     ranks_of: dict[int, list[int]] = {}
