@@ -6,6 +6,7 @@ from alembic.migration import MigrationContext
 
 from rankwatch_server.store.database import open_database
 from rankwatch_server.store.tables import metadata
+from tests.harness.crowd import Crowd
 from tests.harness.job import Job
 from tests.harness.processes import wait_until
 from tests.hook.driving import SCRIPTS, cue
@@ -52,6 +53,22 @@ def test_runs_history_and_alerts_survive_and_a_live_job_goes_on(
         assert wait_for_state(server, live_run, "finished")["ranks_seen"] == 2
         assert [run["id"] for run in server.runs(live)] == [live_run]
         assert server.alerts(live) == []
+
+
+def test_a_stored_run_still_says_who_spent_its_time_waiting(own_server):
+    def waiting():
+        ranks = [own_server.get(f"runs/{crowd.run}/ranks/{rank}") for rank in (0, 2)]
+        return [rank["time_split"]["waiting"] for rank in ranks]
+
+    with Crowd(own_server.url, 4) as crowd:
+        crowd.script.begin("straggler", 2)
+        own_server.wait_for_alert(crowd.name, "straggler")
+    wait_for_state(own_server, crowd.run, "stopped")
+    peer, straggler = shown = waiting()
+    assert peer > 0.2 > straggler
+    own_server.stop()
+    own_server.start()
+    assert waiting() == shown
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(any_db):

@@ -79,10 +79,20 @@ class Lateness:
             slots += block.slots
         return blocks[::-1]
 
-    def waiting_share(self, rank: int) -> float:
-        """Of the last ten blocks in which anything advanced."""
+    def waiting_percent(self, ranks: slice = slice(None)) -> list[int]:
+        """Of the last ten blocks in which anything advanced. Empty until something is measured."""
+        if not self._advancing:
+            return self._nobody[ranks].tolist() if self.blocks else []
         slots = sum(block.slots for block in self._advancing)
-        return sum(int(block.waiting[rank]) for block in self._advancing) / slots if slots else 0.0
+        waited = np.sum([block.waiting[ranks] for block in self._advancing], axis=0)
+        percent: list[int] = np.rint(100 * waited / slots).astype(int).tolist()
+        return percent
+
+    def recall_waiting(self, percent: list[int]) -> None:
+        """What was stored stands until enough has been measured here."""
+        if len(percent) == len(self.total):
+            nobody, waiting = self._nobody, np.clip(percent, 0, 100).astype(np.int16)
+            self._advancing.append(Block(100, nobody, nobody, nobody, 0, 0, waiting, True))
 
     def advance(
         self, now: float, interval_s: float, step_s: float, keep_s: float

@@ -56,7 +56,7 @@ class LiveRun:
         self.lateness = Lateness(snapshot.world_size)
         self.history = History(snapshot)
         self.ended_at: float | None = None
-        self.verdict = diagnose(self._as_it_stands(), now, memory, thresholds)
+        self.verdict = diagnose(self._as_it_stands(), now, memory, thresholds, self.lateness)
         #: Something has been heard since the run was last judged.
         self.has_news = False
         #: Some of it may be trouble.
@@ -85,6 +85,7 @@ class LiveRun:
         run.book, run.ended_at = AlertBook(alerts), saved.ended_at
         run.history = History(saved.snapshot, saved.trend, saved.ticks)
         run.lateness.total[: len(saved.late)] = saved.late
+        run.lateness.recall_waiting(saved.waiting)
         if saved.ended_at is None:
             for facts in saved.snapshot.ranks.values():
                 facts.stale = facts.left_at is None
@@ -108,6 +109,7 @@ class LiveRun:
             self.history.ticks,
             list(self.history.trend.values),
             self.lateness.total.tolist(),
+            self.lateness.waiting_percent(),
         )
 
     def seat(self, hello: Hello, send: Callable[[Reply], None], now: float) -> Seat:

@@ -41,6 +41,8 @@ class SavedRun:
     ticks: int
     trend: list[int]
     late: list[int]
+    #: The percentage of its recent time that each rank spent waiting for others.
+    waiting: list[int] = field(default_factory=list)
     #: These are filled only in the written form. Reading it moves them into the snapshot.
     stacks: list[Stack] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)

@@ -111,12 +111,12 @@ def _at_one_instant(situation: Situation, facts: RankFacts) -> dict[str, int]:
 
 
 def _time_split(situation: Situation, facts: RankFacts) -> models.TimeSplit | None:
-    data = facts.rate("data_s")
-    if data is None or situation.lateness is None:
+    data, lateness = facts.rate("data_s"), situation.lateness
+    percent = lateness.waiting_percent(slice(facts.rank, facts.rank + 1)) if lateness else []
+    if data is None or not percent:
         return None
-    waiting = situation.lateness.waiting_share(facts.rank)
     data = min(1.0, data)
-    waiting = min(1.0 - data, waiting)
+    waiting = min(1.0 - data, percent[0] / 100)
     return models.TimeSplit(
         data=round(data, 3), compute=round(1 - data - waiting, 3), waiting=round(waiting, 3)
     )
