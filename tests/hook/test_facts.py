@@ -27,7 +27,7 @@ def test_a_tour_of_the_facts(server, launch):
     assert loader["location"]["line"] == line_of("tour.py", "enumerate(loader)")
     assert has(rank["versions"], python=platform.python_version(), rankwatch=version("rankwatch"))
     assert rank["versions"]["torch"].startswith(version("torch").partition("+")[0])
-    seen(server, job, doing="sleep")
+    seen(server, job, doing="polling")
     stands_at('pause("mid epoch")')
 
     cue(job, "mid epoch")
