@@ -62,6 +62,7 @@ def _has_own_line(stack: Stack) -> bool:
 
 
 def _fold(found: list[tuple[RankFacts, Stack]]) -> list[tuple[list[int], float, Stack]]:
+    """The list keeps every stack alive, so that no two of them can have the same ``id``."""
     folds: dict[Hashable, tuple[list[int], float, Stack]] = {}
     # Ranks mostly share one object for equal stacks, whose frames then need reading only once.
     ranks_of: dict[int, list[int]] = {}
