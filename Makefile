@@ -16,6 +16,7 @@ test-long: .venv/ready-for-tests
 
 test-integrations: services .venv/ready-for-tests
 	$(BIN)/python -m tests.integrations.environments
+	$(BIN)/python -m tests.nccl.bed
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m integration $(ARGS)
 
 lint: .venv/ready-for-tests node_modules/.package-lock.json

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ MAX_CHANNELS = 512
 #: Of the calls that are followed until they finish, and of the lines whose first call is reported.
 MAX_UNFINISHED = 1024
 MAX_SITES = 1024
+_NOT_YET = sys.maxsize
 
 
 class Call:
@@ -34,8 +36,10 @@ class Call:
     label = ""
     by_name = False
     markers: int | None = None
-    #: The Flight Recorder has its own entry for this call, under this ``op_id``.
-    recorded_as: int | None = None
+    connecting = False
+    #: The Flight Recorder, if it is on, has an entry for this call, made between these times.
+    is_recorded = False
+    began_ns, returned_ns = 0, _NOT_YET
     #: A weak reference to the handle of an asynchronous call.
     handle: Any = None
 
@@ -48,6 +52,10 @@ class Call:
         self.at = time.monotonic()
         self.site = stacks.caller()
         self.background = is_background()
+
+    def is_under_way(self) -> bool:
+        """The call itself has not returned, as opposed to a wait for its handle."""
+        return self.is_recorded and self.returned_ns == _NOT_YET
 
     def describe(self) -> Op:
         return Op(
@@ -71,6 +79,7 @@ class Call:
             label=self.label,
             by_name=self.by_name,
             markers=self.markers,
+            connecting=self.connecting,
         )
 
 

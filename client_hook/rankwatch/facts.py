@@ -61,6 +61,8 @@ class Facts:
         self.gc_s = 0.0
         #: Progress that no other counter shows, such as a group that has finished forming.
         self.milestones = 0
+        #: How often the device has been seen to finish operations.
+        self.completions = 0
 
         self.lanes: tuple[Lane, ...] = ()
         self.passes: collections.deque[PassRecord] = collections.deque()

@@ -10,8 +10,10 @@ from typing import TypeVar
 from rankwatch import budget
 from rankwatch.facts import facts
 from rankwatch.passes import PassRecord
-from rankwatch.probes import endings, groups, inference, operations, recorder, replicas, stacks
-from rankwatch.probes.activity import ActivityProbe
+from rankwatch.probes import endings, groups, inference, operations, replicas, stacks
+from rankwatch.probes.activity import MIN_INTERVAL_S, ActivityProbe
+from rankwatch.probes.completions import Completions
+from rankwatch.probes.recorded import DeviceBusyError
 from rankwatch.probes.workers import WorkerStacks
 from rankwatch.protocol import Activity, Doing, Error, Evidence, Pass, Phase, Report, Stack, Want
 from rankwatch.pulse import Sampler
@@ -39,6 +41,7 @@ class Observer:
         self.workers = WorkerStacks(process)
         self.world_size = 1
         self._activity = ActivityProbe()
+        self._completions = Completions()
         self._dumped_at = 0.0
         self._dump_gap_s = 0.0
         self.start_over()
@@ -51,6 +54,8 @@ class Observer:
         self._sent_first: object = None
         self._evidence: Evidence | None = None
         self._evidence_for: object = None
+        #: It was gathered without the entries that are costly to read.
+        self._is_partial = False
         self._holds = False
         #: What the last report said of the rank, if it was quiet.
         self._stood: object = None
@@ -58,8 +63,8 @@ class Observer:
         self._brisk_reports = 0
 
     def glance(self) -> None:
-        if self._activity.spinning_at is not None:
-            guarded("activity", self._activity.glance)
+        guarded("completions", self._completions.read)
+        guarded("activity", self._activity.glance)
 
     def is_quiet(self) -> bool:
         """Nothing has moved for longer than this job's steps explain."""
@@ -83,8 +88,8 @@ class Observer:
         stack = guarded("stacks", stacks.training_stack) or []
         activity = self._look(stack, quiet=True)
         error = guarded("endings", lambda: endings.error(stuck=True, final=False))
-        situation = guarded("collectives", lambda: self._situation(activity.doing, stack))
-        return situation != self._evidence_for or self._standing(activity, error) != self._stood
+        holds = guarded("collectives", lambda: self._evidence_holds(activity, stack))
+        return not holds or self._standing(activity, error) != self._stood
 
     def _standing(self, activity: Activity, error: Error | None) -> object:
         """A busy rank's line changes all the time, and an idle one's is the verdict."""
@@ -117,9 +122,8 @@ class Observer:
             step_s=step_s,
             data_s=round(facts.data_s, 3),
             gc_s=round(facts.gc_s, 3),
-            communication_share=guarded(
-                "timing", lambda: recorder.communication_share(step_s or 0)
-            ),
+            communication_share=self._completions.communication_share(),
+            backlog_share=self._completions.backlog_share(),
             activity=self._look(stack, quiet=quiet),
             phase=_phase(now),
             pulse=self.sampler.take(),
@@ -143,31 +147,44 @@ class Observer:
         return report
 
     def _add_evidence(self, report: Report, stack: list[stacks.Line], *, urgent: bool) -> None:
-        """Dump again only if what the last dump showed may have changed: it holds the GIL."""
-        doing = report.activity.doing
-        holds = self._evidence is not None and self._evidence_for == self._situation(doing, stack)
-        since_s = time.monotonic() - self._dumped_at
-        final = report.ending is not None
-        if final or since_s > (self._dump_gap_s if holds and not urgent else MIN_DUMP_GAP_S):
-            before = self.sampler.progress
-            lost_peer = report.error is not None and report.error.cause == "peer"
+        """A dump holds the GIL. So a rank that works is spared it, and none is repeated idly."""
+        activity, final = report.activity, report.ending is not None
+        thorough = urgent or report.error is not None
+        if not (thorough or self._activity.is_measured or activity.doing == "communicating"):
+            return
+        holds, now = self._evidence_holds(activity, stack), time.monotonic()
+        gap_s = self._dump_gap_s if holds and not urgent else MIN_DUMP_GAP_S
+        if final or now - self._dumped_at > gap_s:
+            before, working = self.sampler.progress, activity.busy and not thorough
             try:
-                found = operations.gather(stack, doing, lost_peer=lost_peer, final=final)
-            except recorder.DeviceBusyError:
+                found = operations.gather(
+                    stack,
+                    activity.doing,
+                    working=working,
+                    settled=now - self._completions.moved_at > MIN_INTERVAL_S,
+                    lost_peer=report.error is not None and report.error.cause == "peer",
+                    final=final,
+                )
+            except DeviceBusyError:
                 report.evidence_holds = holds
                 return
             self._evidence = report.evidence = budget.fit_evidence(found, self.world_size)
             self._dump_gap_s = min(2 * self._dump_gap_s, MAX_DUMP_GAP_S) if holds else 2.0
-            self._dumped_at = time.monotonic()
+            self._dumped_at, self._is_partial = time.monotonic(), working
             self.sampler.read()
             holds = self.sampler.progress == before
-            self._evidence_for = holds and self._situation(doing, stack)
+            self._evidence_for = holds and self._situation(activity.doing, stack)
         report.evidence_holds = holds
+
+    def _evidence_holds(self, activity: Activity, stack: list[stacks.Line]) -> bool:
+        if self._evidence is None or (self._is_partial and not activity.busy):
+            return False
+        return self._evidence_for == self._situation(activity.doing, stack)
 
     def _situation(self, doing: Doing, stack: list[stacks.Line]) -> object:
         waiting = bool(self._evidence and self._evidence.pending)
-        inferred = ("recorder" in facts.gaps or inference.is_lazy()) and doing
-        return self.sampler.progress, inferred, waiting and (stack, operations.completions())
+        inferred_from = doing in inference.WAITING and doing
+        return self.sampler.progress, inferred_from, waiting and (stack, operations.completions())
 
     def _all_stacks(self) -> list[Stack]:
         training, *others = stacks.all_stacks()

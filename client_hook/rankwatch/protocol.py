@@ -84,6 +84,8 @@ class Group:
     on_device: bool = False
     #: How to give its members equally many batches, where ``even()`` cannot. Part of a sentence.
     remedy: str = ""
+    #: No setting makes its recorder show when the device begins an operation.
+    untimed: bool = False
 
 
 @dataclass
@@ -127,6 +129,8 @@ class Op:
     by_name: bool = False
     #: Programs launched since the last collective, where all ranks must launch equally many.
     markers: int | None = None
+    #: The CPU is inside the call, where the backend makes a communicator or connects to its peers.
+    connecting: bool = False
 
 
 @dataclass
@@ -256,6 +260,8 @@ class Report:
     gc_s: float = 0.0
     #: The share of time that the device has lately spent inside operations, where that is timed.
     communication_share: float | None = None
+    #: The share of time in which the device has lately had an operation left to finish.
+    backlog_share: float | None = None
     activity: Activity = field(default_factory=Activity)
     phase: Phase | None = None
     pulse: Pulse | None = None

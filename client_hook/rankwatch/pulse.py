@@ -62,7 +62,8 @@ class Sampler:
             counts[lane.key] = count = lane.read()
             if not lane.background:
                 issued += count
-        reading, progress = (steps, batches, counts), (steps, batches, issued, facts.milestones)
+        reading = steps, batches, counts
+        progress = steps, batches, issued, facts.milestones, facts.completions
         if progress != self.progress:
             self.progress, self.moved_at = progress, now
             self._time_steps(now, steps, batches)

@@ -1,4 +1,4 @@
-"""Reads a dump of torch's Flight Recorder, gloo's or NCCL's, for the live hook and for files."""
+"""Reads a dump of torch's Flight Recorder, of any backend, for the live hook and for files."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from rankwatch import backends
 from rankwatch.encoding import clip, encode
 from rankwatch.protocol import Evidence, Op, message_channel
 
@@ -77,6 +78,7 @@ def read(
 
     The recorder's numbers for messages differ between the two ends. ``totals`` has the true count
     of each route, if it is known. Otherwise messages are numbered from the first unfinished one.
+    Collectives keep the recorder's numbers, unless ``totals`` has their channel.
     """
     items = _settle(dump.get("entries", ()), dump.get("pg_status") or {})
     reached = _reached(items)
@@ -88,7 +90,7 @@ def read(
     counts = collections.Counter(
         channel
         for index, _, channel, peer in placed
-        if peer is not None and (items[index].pending or channel in totals)
+        if channel in totals or (peer is not None and items[index].pending)
     )
     issued = {channel: max(0, totals.get(channel, 0) - count) for channel, count in counts.items()}
     first = next((at for at, each in enumerate(placed) if items[each[0]].pending), len(placed))
@@ -96,7 +98,7 @@ def read(
     blocked, found = set(), []
     for at, (index, group_id, channel, peer) in enumerate(placed):
         entry, holder, pending = items[index]
-        if peer is None:
+        if peer is None and channel not in totals:
             issued[channel] = entry["collective_seq_id"]
         elif pending or channel in totals:
             issued[channel] += 1
@@ -105,6 +107,7 @@ def read(
             op = _describe(entry, Op(group_id, channel, issued.get(channel, 0), ""), now_ns)
             op.peer, op.state = peer, "pending" if pending else "done"
             op.started = pending and holder.get("state") == "started"
+            op.connecting = pending and entry.get("state") == "completed"
             op.queued = op.on_device and pending and index > reached and not op.started
             found.append((entry, op))
         if pending:
@@ -144,11 +147,34 @@ def communication_share(entries: Sequence[Entry], window_s: float) -> float | No
 
 def completed(statuses: Mapping[str, Any], entry: Entry) -> int:
     """The number of the last operation that the watchdog saw finish in an entry's group."""
-    return int(statuses.get(str(entry.get("pg_id")), {}).get("last_completed_collective", -1))
+    return _status(statuses, entry, "completed")
+
+
+def status_number(reading: int, backend: str) -> int:
+    """A recorder that is filled from outside counts from 0 in its status, and from 1 in entries."""
+    return reading + (not backends.named(backend).own_dump)
+
+
+def is_untracked(entry: Entry) -> bool:
+    """It was retired as it was issued, since its backend does not report a completion."""
+    backend = backends.named(backend_of(entry))
+    from_outside = not backend.own_dump and backend.name != "gloo"
+    return from_outside and entry["retired"] and entry.get("state") != "completed"
+
+
+def _status(statuses: Mapping[str, Any], entry: Entry, stage: str) -> int:
+    status = statuses.get(str(entry.get("pg_id")), {})
+    return status_number(int(status.get(f"last_{stage}_collective", -1)), backend_of(entry))
+
+
+def _is_connecting(entry: Entry, statuses: Mapping[str, Any]) -> bool:
+    """NCCL connects inside a first launch. Until then the entry's event reads as complete."""
+    unlaunched = entry["collective_seq_id"] > _status(statuses, entry, "enqueued") and statuses
+    return bool(unlaunched and not entry["retired"] and not entry.get("is_p2p"))
 
 
 def _is_pending(entry: Entry) -> bool:
-    """On gloo ``state`` never changes; on NCCL it can be ahead of ``retired``."""
+    """On gloo before torch 2.16 ``state`` never changes; on NCCL it can precede ``retired``."""
     return not entry["retired"] and entry.get("state") != "completed"
 
 
@@ -157,10 +183,12 @@ def _batch(entry: Entry) -> tuple[object, ...]:
 
 
 def _settle(entries: Sequence[Entry], statuses: Mapping[str, Any]) -> list[_Item]:
-    """The parts of a coalesced operation never finish: one more entry holds their state.
+    """In NCCL's own recorder a batch's parts never finish: one more entry holds their state.
 
     A dump of only the active entries lists the parts of every finished batch without that entry.
     """
+    if not entries or not backends.named(backend_of(entries[0])).own_dump:
+        return [_Item(entry, entry, _is_pending(entry)) for entry in entries]
     closers = {_batch(e): e for e in entries if e["profiling_name"].endswith("coalesced")}
     parts = [e for e in entries if _is_pending(e) and closers.get(_batch(e)) is not e]
     sizes = collections.Counter(map(_batch, parts))
@@ -183,6 +211,8 @@ def _settle(entries: Sequence[Entry], statuses: Mapping[str, Any]) -> list[_Item
         closes = entry["profiling_name"].endswith("coalesced")
         if (not closes) if is_message else (holder is entry):
             items.append(_Item(entry, holder, _is_pending(holder) and id(entry) not in finished))
+    if items and not closers and _is_connecting(items[-1].entry, statuses):
+        items[-1] = items[-1]._replace(pending=True)
     return items
 
 
@@ -227,7 +257,7 @@ def _place(entry: Entry, group: str, members: Sequence[int]) -> tuple[str, int |
 def _describe(entry: Entry, op: Op, now_ns: int) -> Op:
     backend, _, title = entry["profiling_name"].partition(":")
     title = re.split(r"[ (]", title)[0]
-    op.name, op.on_device = common_name(title), backend != "gloo"
+    op.name, op.on_device = common_name(title), backends.named(backend).on_device
     op.age_s = round(max(0, now_ns - entry["time_created_ns"]) / 1e9, 3)
     op.timeout_s = entry["timeout_ms"] / 1000 if entry.get("timeout_ms") else None
     if op.name != "barrier" and not title.endswith(("_v", "_oop")):  # those rightly differ in size

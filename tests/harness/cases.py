@@ -6,10 +6,13 @@ A job is an ordinary training script with a ``CASE`` literal:
     world_size  the size that they are told, if it is another
     state       how a job without alerts ends, if not as "finished" with exit code 0
     seen        how many ranks report, if not all
+    env         variables for the ranks
+    outlasts    the ranks to wait for the end of, before the alerts are judged
     alerts      what must fire; an empty list means that nothing may
       kind      the kind
       culprits  the exact ranks to blame; left out where no single answer is right
       says      words that the summary, why or next must contain
+      avoids    words that they must not
       within_s  the deadline, from the job's first ``mark()`` of the name in ``since`` ("fault")
 
 A line that ends in ``# @line`` must be the last alert's location.
@@ -68,6 +71,7 @@ def run_case(name, server, folder, env=None):
     """``name`` is a job in ``tests/jobs``, or the path of a script."""
     script = JOBS / f"{name}.py" if isinstance(name, str) else name
     case = read_case(script)
+    env = case.get("env", {}) | (env or {})
     with Job(script, case["ranks"], server.url, folder, env, case.get("world_size")) as job:
         firsts, alerts = _watch(job, case, server)
         outcome = Outcome(script.stem, not case["alerts"], alerts=alerts, output=job.output())
@@ -95,6 +99,7 @@ def _watch(job, case, server):
             firsts.setdefault(alert["id"], alert | {"seen_at": time.time()})
         if wanted:
             decided = {want["kind"] for want in wanted} <= {alert["kind"] for alert in alerts}
+            decided &= all(job.exit_codes()[rank] is not None for rank in case.get("outlasts", ()))
             if fault_at := job.marks().get(wanted[-1].get("since", "fault")):
                 stop_at = min(stop_at, fault_at + wanted[-1]["within_s"] + OVERTIME_S)
         else:
@@ -123,6 +128,7 @@ def _judge(want, firsts, alerts, marks, outcome):
             outcome.wrong_rank.append(f"{kind} first blamed {first['culprits']}")
     text = " ".join(alert[part] for part in ("summary", "why", "next")).lower()
     outcome.other += [f"never says {w!r}" for w in want.get("says", []) if w.lower() not in text]
+    outcome.other += [f"says {w!r}" for w in want.get("avoids", []) if w.lower() in text]
     where = alert["location"] or {}
     if "at" in want and (Path(where.get("file", "")).name, where.get("line")) != want["at"]:
         outcome.other.append(f"points at {where}, not {want['at']}")

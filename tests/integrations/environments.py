@@ -13,7 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / ".venv" / "integrations"
 
-#: Packages from conda-forge, then from PyPI. With none of the first, it adds to this environment.
+#: Packages from conda-forge, then from PyPI. With none of the first, it adds to this environment,
+#: unless it has a torch of its own.
 RECIPES = {
     "horovod": (["horovod=0.28.1", "pytorch=2.1.*=cpu*", "numpy<2", "mpi4py", "websockets"], []),
     "xla": (
@@ -21,6 +22,7 @@ RECIPES = {
         ["torch_xla==2.8.1"],
     ),
     "mxnet": (["python=3.11", "pip"], ["mxnet==1.9.1", "numpy==1.23.5", "websockets"]),
+    "newest": ([], ["torch==2.16.0", "numpy", "websockets"]),
     "compose": (["docker-compose"], []),
     "trainers": (
         [],
@@ -44,7 +46,11 @@ def build(name):
     (conda, pip), folder = RECIPES[name], FOLDER / name
     print(f"Building the {name} environment", flush=True)
     shutil.rmtree(folder, ignore_errors=True)
-    if not conda:
+    installer = [folder / "bin" / "python", "-m", "pip", "install", "--quiet"]
+    if not conda and pip[0].startswith("torch=="):
+        _run(sys.executable, "-m", "venv", "--without-pip", folder)
+        installer = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", folder]
+    elif not conda:
         _run(sys.executable, "-m", "venv", folder)
         (packages,) = folder.glob("lib/python*/site-packages")
         (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
@@ -53,7 +59,7 @@ def build(name):
     else:
         sys.exit("The integration tests need micromamba on the PATH, to install from conda-forge.")
     if pip:
-        _run(folder / "bin" / "python", "-m", "pip", "install", "--quiet", *pip)
+        _run(*installer, *pip)
     (folder / "recipe").write_text(repr(RECIPES[name]))
 
 

@@ -24,7 +24,7 @@ def reset() -> None:
 
 
 def _attach_to_torch(torch: Any) -> None:
-    from rankwatch import calls, facts, passes
+    from rankwatch import backends, calls, facts, passes
     from rankwatch.patching import hide_from_compiler, recognise_compiler
     from rankwatch.probes import (
         collectives,
@@ -42,7 +42,7 @@ def _attach_to_torch(torch: Any) -> None:
     facts.facts.versions["torch"] = str(getattr(torch, "__version__", "unknown"))
     recognise_compiler(torch)
     hide_from_compiler(calls, calls.Call, facts.Facts, facts.Lane, passes, passes.PassRecord)
-    hide_from_compiler(groups.GroupLane, pauses, stacks)
+    hide_from_compiler(backends, groups.GroupLane, pauses, stacks)
     for probe in (stacks, recorder, devices, loaders, steps, groups, collectives, join, replicas):
         try:
             hide_from_compiler(probe)

@@ -2,7 +2,10 @@
 
 It is busy if its training thread uses real CPU or I/O, or a helper that this thread waits on does.
 Which helpers those can be follows from the kind of wait, so a busy logger does not hide a stall.
-A thread that waits for a device spins, so there the sign of work is a stack that changes.
+During a backward pass, autograd's threads count as the training thread.
+
+A thread that waits for a device spins, at any line that reads a tensor or launches a kernel. So
+with a device in use, CPU time is work only if the stack changes, or memory or files are touched.
 """
 
 from __future__ import annotations
@@ -10,6 +13,7 @@ from __future__ import annotations
 import os
 import threading
 import time
+from typing import NamedTuple
 
 from rankwatch.facts import facts
 from rankwatch.probes import devices, inference, stacks, usage, waits, workers
@@ -19,34 +23,51 @@ from rankwatch.protocol import Activity, Doing
 
 BUSY_CPU_SHARE = 0.1
 BUSY_BYTES_PER_S = 16_000
+BUSY_FAULTS_PER_S = 200
 MIN_INTERVAL_S = 0.5
 #: Progress is noticed up to a slot late, so a helper started just after it can look older.
 STARTED_SLACK_S = 0.3
 
 
+class _Load(NamedTuple):
+    """What some threads or processes did between two readings."""
+
+    computes: bool = False
+    moves_bytes: bool = False
+    touches_memory: bool = False
+    #: Running at both readings. On a crowded host, that can come with little CPU time.
+    stays_running: bool = False
+
+    def is_busy(self) -> bool:
+        return self.computes or self.moves_bytes
+
+
 class ActivityProbe:
     def __init__(self) -> None:
-        self._busy = False
+        self._own = self._helpers = _Load()
+        #: Whether the rank is busy is known only from its second reading after it has gone quiet.
+        self.is_measured = False
         self._busy_at = 0.0
         self._measured_at: float | None = None
         self._used: dict[str, Usage] = {}
         self._wakeups = ""
         self._woke_at = 0.0
-        self.spinning_at: list[Line] | None = None
+        self._standing_at: list[Line] | None = None
         self._stirred_at = 0.0
 
     def glance(self) -> None:
         """A loop of short waits for the device is mostly seen waiting, so look at it often."""
-        if stacks.training_stack() != self.spinning_at:
-            self._stirred_at = time.monotonic()
+        if self._standing_at is not None:
+            self._follow(stacks.training_stack(), time.monotonic())
 
     def look(self, stack: list[Line], moved_at: float, *, quiet: bool, queued: bool) -> Activity:
         """``queued`` says that the device has unfinished operations."""
         own = stacks.innermost_own(stack)
         activity = Activity(where=stacks.locate(own), shadowing=facts.shadowing)
         if not quiet:
-            self._measured_at, self._busy, self._wakeups = None, False, ""
-            self.spinning_at = None
+            self._own = self._helpers = _Load()
+            self._measured_at, self.is_measured, self._wakeups = None, False, ""
+            self._standing_at = None
             return activity
         now = time.monotonic()
         thread = next((t for t in threading.enumerate() if t.ident == facts.training_thread), None)
@@ -55,21 +76,35 @@ class ActivityProbe:
         if activity.doing == "sleep" and self._keeps_waking(native_id, now):
             activity.doing = "polling"
         if self._measured_at is None or now - self._measured_at >= MIN_INTERVAL_S:
+            autograd = usage.threads_named("pt_autograd") if stacks.is_in_backward(stack) else []
             helpers = _awaited_helpers(activity.doing, stack, moved_at - STARTED_SLACK_S)
-            self._measure([usage.thread_path(native_id), *helpers], activity.doing, now)
-        may_spin = queued or (activity.doing == "device" and devices.is_in_use())
-        if self._spins(stack if may_spin and self._busy else None, now):
-            activity.doing = "device" if activity.doing == "unknown" else activity.doing
+            self._measure([usage.thread_path(native_id), *autograd], helpers, activity.doing, now)
+        if devices.is_in_use():
+            self._follow(stack, now)
+        if self._spins(now, is_awaited=queued or activity.doing == "device"):
+            activity.doing = activity.doing if activity.doing in inference.WAITING else "device"
             activity.busy, activity.idle_s = False, round(now - self._stirred_at, 2)
             return activity
-        activity.busy = self._busy
-        activity.idle_s = 0.0 if self._busy else round(now - max(moved_at, self._busy_at), 2)
+        activity.busy = self._own.is_busy() or self._helpers.is_busy()
+        if activity.busy:
+            self._busy_at = self._measured_at or now
+        else:
+            activity.idle_s = round(now - max(moved_at, self._busy_at), 2)
         return activity
 
-    def _spins(self, stack: list[Line] | None, now: float) -> bool:
-        if stack != self.spinning_at:
-            self.spinning_at, self._stirred_at = stack, now
-        return stack is not None and now - self._stirred_at >= MIN_INTERVAL_S
+    def _follow(self, stack: list[Line], now: float) -> None:
+        if stack != self._standing_at:
+            self._standing_at, self._stirred_at = stack, now
+
+    def _spins(self, now: float, *, is_awaited: bool) -> bool:
+        own = self._own
+        works = self._helpers.is_busy() or (
+            not is_awaited and (own.moves_bytes or own.touches_memory)
+        )
+        if works:
+            self._stirred_at = now
+        stands = self._standing_at is not None and now - self._stirred_at >= MIN_INTERVAL_S
+        return stands and (own.computes or own.stays_running)
 
     def _keeps_waking(self, native_id: int, now: float) -> bool:
         wakeups = usage.wakeups(native_id)
@@ -78,26 +113,34 @@ class ActivityProbe:
         self._wakeups = wakeups
         return now - self._woke_at < 6.0
 
-    def _measure(self, paths: list[str], doing: Doing, now: float) -> None:
-        used = {path: found for path in paths if (found := usage.read(path)) is not None}
+    def _measure(self, own: list[str], helpers: list[str], doing: Doing, now: float) -> None:
+        helpers = [path for path in helpers if path not in own]
+        used = {path: found for path in own + helpers if (found := usage.read(path)) is not None}
         if not usage.AVAILABLE:
             used["process"] = Usage(time.process_time() - time.thread_time(), 0, 0.0)
         if doing in ("child", "pool"):
             used["ended children"] = Usage(usage.ended_children_cpu_s(), 0, 0.0)
         if self._measured_at is not None:
-            cpu_s, io_bytes = 0.0, 0
-            for path, after in used.items():
-                is_new = after.started_at > self._measured_at
-                before = self._used.get(path, Usage(0.0, 0, 0.0) if is_new else after)
-                cpu_s += after.cpu_s - before.cpu_s
-                io_bytes += after.io_bytes - before.io_bytes
-            elapsed_s = now - self._measured_at
-            self._busy = (
-                cpu_s >= BUSY_CPU_SHARE * elapsed_s or io_bytes >= BUSY_BYTES_PER_S * elapsed_s
-            )
-            if self._busy:
-                self._busy_at = now
+            since, self.is_measured = self._measured_at, True
+            self._own = self._load(used, [*own, "process"], since, now)
+            self._helpers = self._load(used, [*helpers, "ended children"], since, now)
         self._used, self._measured_at = used, now
+
+    def _load(self, used: dict[str, Usage], paths: list[str], since: float, now: float) -> _Load:
+        cpu_s, io_bytes, faults, running = 0.0, 0, 0, False
+        for path in used.keys() & paths:
+            after = used[path]
+            before = self._used.get(path, Usage(0.0, 0, 0.0) if after.started_at > since else after)
+            cpu_s += after.cpu_s - before.cpu_s
+            io_bytes += after.io_bytes - before.io_bytes
+            faults += after.page_faults - before.page_faults
+            running |= before.is_running and after.is_running
+        return _Load(
+            computes=cpu_s >= BUSY_CPU_SHARE * (now - since),
+            moves_bytes=io_bytes >= BUSY_BYTES_PER_S * (now - since),
+            touches_memory=faults >= BUSY_FAULTS_PER_S * (now - since),
+            stays_running=running,
+        )
 
 
 def _awaited_helpers(doing: Doing, stack: list[Line], since: float) -> list[str]:

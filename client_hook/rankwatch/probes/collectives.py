@@ -3,11 +3,13 @@
 The Flight Recorder sees every collective, DDP's among them. These wrappers add what it lacks:
 gloo's sends and receives, the calling line and thread, the root and the reduction. They sit on
 ``ProcessGroup`` itself, since wrapping ``dist.*`` misses early imports and breaks ``P2POp``.
+
+A call is noted before it is made, since NCCL can block inside it while it connects.
 """
 
 from __future__ import annotations
 
-import contextlib
+import time
 import weakref
 from typing import Any
 
@@ -15,6 +17,7 @@ from rankwatch import calls
 from rankwatch.calls import MAX_SITES, MAX_UNFINISHED, Call
 from rankwatch.facts import Lane, facts
 from rankwatch.patching import Function, patch
+from rankwatch.probes.devices import capturing
 from rankwatch.probes.groups import GroupLane, lane_of
 from rankwatch.protocol import message_channel, pair_lane
 
@@ -40,6 +43,10 @@ _ROOTED = {"broadcast", "reduce", "gather", "scatter"}
 _REDUCING = {"all_reduce", "reduce", "reduce_scatter"}
 _EXCHANGING = {"all_reduce", "broadcast", "all_gather", "reduce_scatter"}
 
+MAX_ROUTES = 64
+#: In place of a call's result. None is a result: NCCL gives it while it coalesces.
+_RAISED: Any = object()
+
 _sites: set[object] = set()
 
 
@@ -59,12 +66,16 @@ def attach(torch: Any) -> None:
 def _collective_wrapper(name: str, argument: int | None) -> Function:
     def wrap(original: Function) -> Function:
         def collective(process_group: Any, *args: Any, **kwargs: Any) -> Any:
-            work = original(process_group, *args, **kwargs)
+            lane = lane_of(process_group)
+            call = None if lane is None else _begin_collective(lane, name, argument, args)
+            if lane is None or call is None:
+                return original(process_group, *args, **kwargs)
+            work = _RAISED
             try:
-                _note_collective(process_group, name, argument, args, work)
-            except Exception as error:
-                facts.failed("collectives", error)
-            return work
+                work = original(process_group, *args, **kwargs)
+                return work
+            finally:
+                _end_collective(lane, call, args, work)
 
         return collective
 
@@ -77,13 +88,15 @@ def _transfer_wrapper(method: str) -> Function:
             lane = lane_of(process_group)
             if lane is None:
                 return original(process_group, *args, **kwargs)
-            before = _begin_transfer(lane, process_group)
-            work = None
+            call, before = _begin_transfer(lane, method, args), lane.pause_count()
+            work = _RAISED
             try:
                 work = original(process_group, *args, **kwargs)
                 return work
             finally:
-                _end_transfer(lane, process_group, before, method, args, work)
+                lane.resume_count(before)
+                if call is not None:
+                    _leave(call, work)
 
         return transfer
 
@@ -122,41 +135,65 @@ def _wrap_monitored_barrier(original: Function) -> Function:
                     call.timeout_s = args[0].total_seconds()
         except Exception as error:
             facts.failed("collectives", error)
-        with calls.blocking(call):
-            return original(process_group, *args, **kwargs)
+        before = None if lane is None else lane.pause_count()  # it is made of sends and receives
+        try:
+            with calls.blocking(call):
+                return original(process_group, *args, **kwargs)
+        finally:
+            if lane is not None:
+                lane.resume_count(before)
 
     return monitored_barrier
 
 
-def _note_collective(
-    process_group: Any, name: str, argument: int | None, args: tuple[Any, ...], work: Any
-) -> None:
-    lane = lane_of(process_group)
-    if lane is None:
-        return
-    if not lane.counted:
-        lane.count += 1
-    call = Call(lane.group, lane.key, lane.read(), name)
-    call.recorded_as = lane.count + lane.transfers
-    call.on_device = lane.group.on_device
-    # A coalesced call, or one on the group's other backend, does not move the count.
-    is_counted, lane.noted = call.number > lane.noted, call.number
-    lane.background = call.background
-    if argument is not None and argument < len(args):
-        elements = _note_tensor(call, args[argument])
-        if name in _EXCHANGING:
-            facts.exchanged += elements
-        root = getattr(args[-1], "rootRank", None) if name in _ROOTED else None
-        if root is not None and 0 <= root < len(lane.members):
-            call.root = lane.members[root]
-    signature = lane.key, name, call.site, call.dtype
-    if is_counted and signature not in _sites and len(_sites) < MAX_SITES and not lane.transferring:
-        _sites.add(signature)
-        if name in _REDUCING:  # slow to read, so only on a line's first call
-            call.reduction = _reduction(args[-1]) if args else None
-        facts.firsts.append(call.describe())
-        facts.hurry()
-    _keep(call, work)
+def _begin_collective(
+    lane: GroupLane, name: str, argument: int | None, args: tuple[Any, ...]
+) -> Call | None:
+    if capturing:
+        return None
+    try:
+        call = Call(lane.group, lane.key, lane.read() + 1, name)
+        call.is_recorded, call.on_device = True, lane.group.on_device
+        lane.noted, lane.background = call.number, call.background
+        if argument is not None and argument < len(args):
+            elements = _note_tensor(lane, call, args[argument])
+            if name in _EXCHANGING:
+                facts.exchanged += elements
+            root = getattr(args[-1], "rootRank", None) if name in _ROOTED else None
+            if root is not None and 0 <= root < len(lane.members):
+                call.root = lane.members[root]
+        _enter(call)
+        return call
+    except Exception as error:
+        facts.failed("collectives", error)
+        return None
+
+
+def _end_collective(lane: GroupLane, call: Call, args: tuple[Any, ...], work: Any) -> None:
+    try:
+        lane.count += not lane.counted
+        count = lane.noted = lane.read()
+        # A call that is refused or coalesced, or made on the other backend, leaves the count alone.
+        is_counted, call.number = count >= call.number, count
+        if work is _RAISED and not is_counted:
+            facts.unfinished.pop(id(call), None)
+            return
+        _leave(call, work)
+        signature = lane.key, call.name, call.site, call.dtype
+        if signature not in _sites and is_counted and len(_sites) < MAX_SITES:
+            _note_first(lane, call, args, signature)
+    except Exception as error:
+        facts.failed("collectives", error)
+
+
+def _note_first(lane: GroupLane, call: Call, args: tuple[Any, ...], signature: object) -> None:
+    if lane.transferring:
+        return  # its number may be wrong
+    _sites.add(signature)
+    if call.name in _REDUCING:  # slow to read, so only on a line's first call
+        call.reduction = _reduction(args[-1]) if args else None
+    facts.firsts.append(call.describe())
+    facts.hurry()
 
 
 def _reduction(options: Any) -> str | None:
@@ -164,64 +201,45 @@ def _reduction(options: Any) -> str | None:
     return getattr(reduction, "name", None)
 
 
-def _note_tensor(call: Call, tensor: Any) -> int:
+def _note_tensor(lane: GroupLane, call: Call, tensor: Any) -> int:
     while isinstance(tensor, (list, tuple)) and tensor:
         tensor = tensor[0]
     if not hasattr(tensor, "shape"):
         return 0
     shape = tensor.shape
     call.shape, call.dtype = shape, tensor.dtype
-    call.on_device = call.group.on_device and not tensor.is_cpu
+    call.on_device = lane.group.on_device and not (lane.host_backend and tensor.is_cpu)
     return int(shape.numel())
 
 
-def _begin_transfer(lane: GroupLane, process_group: Any) -> int | None:
+def _begin_transfer(lane: GroupLane, method: str, args: tuple[Any, ...]) -> Call | None:
+    if len(args) < 2 or facts.placement is None or capturing:
+        return None
     try:
-        lane.read()
+        return _note_transfer(lane, facts.placement[0], method, args)
     except Exception as error:
         facts.failed("collectives", error)
-    lane.transferring += 1
-    with contextlib.suppress(Exception):
-        return process_group._get_sequence_number_for_group() if lane.counted else None
-    return None
+        return None
 
 
-def _end_transfer(
-    lane: GroupLane,
-    process_group: Any,
-    before: int | None,
-    method: str,
-    args: tuple[Any, ...],
-    work: Any,
-) -> None:
-    try:
-        if before is not None and process_group._get_sequence_number_for_group() != before:
-            lane.transfers += 1
-        if len(args) >= 2 and facts.placement is not None:
-            _note_transfer(lane, facts.placement[0], method, args, work)
-    except Exception as error:
-        facts.failed("collectives", error)
-    finally:
-        lane.transferring -= 1
-
-
-def _note_transfer(
-    lane: GroupLane, rank: int, method: str, args: tuple[Any, ...], work: Any
-) -> None:
+def _note_transfer(lane: GroupLane, rank: int, method: str, args: tuple[Any, ...]) -> Call | None:
     name = "send" if method == "send" else "recv"
     anyone = method == "recv_anysource"
     if not anyone and not 0 <= args[1] < len(lane.members):
-        return
+        return None
     peer = None if anyone else lane.members[args[1]]
     call = Call(lane.group, "", 0, name)
-    _note_tensor(call, args[0])
+    _note_tensor(lane, call, args[0])
     tagged = (anyone or len(args) > 2) and not call.on_device  # NCCL ignores tags
     call.peer, call.tag = peer, int(args[-1]) if tagged else 0
     other = "any" if peer is None else peer
     source, target = (rank, other) if name == "send" else (other, rank)
     call.channel = message_channel(lane.key, source, target, call.tag)
     call.number = calls.issue(call.channel)
-    lane.device_messages += call.on_device
+    routes = lane.device_messages
+    if call.on_device and (call.channel in routes or len(routes) < MAX_ROUTES):
+        routes[call.channel] = call
+    call.is_recorded = call.on_device
     if peer is not None:
         key = pair_lane(rank, peer)
         pair = facts.lane(key)
@@ -229,17 +247,29 @@ def _note_transfer(
             facts.add_lane(pair := Lane(key))
         pair.count += 1
         pair.background = call.background
-    if work is None:
-        call.state = "failed"
-    _keep(call, work)
+    _enter(call)
+    return call
 
 
-def _keep(call: Call, work: Any) -> None:
-    facts.calls.append(call)
+def _enter(call: Call) -> None:
+    call.awaited, call.began_ns = True, time.time_ns()
+    facts.unfinished[id(call)] = call
+
+
+def _leave(call: Call, work: Any) -> None:
+    """Follow the call by its handle, if it has one."""
+    call.awaited, call.returned_ns = False, time.time_ns()
     unfinished = facts.unfinished
-    if work is not None and len(unfinished) < MAX_UNFINISHED:
+    unfinished.pop(id(call), None)
+    facts.calls.append(call)
+    if work is _RAISED:
+        call.state = "failed"
+    elif work is not None and len(unfinished) < MAX_UNFINISHED:
         key = id(work)
-        call.handle = weakref.ref(work, lambda _: unfinished.pop(key, None))
-        unfinished[key] = call
-    elif call.state == "pending":
-        call.state = "done"
+        try:
+            call.handle = weakref.ref(work, lambda _: unfinished.pop(key, None))
+            unfinished[key] = call
+        except TypeError as error:
+            facts.failed("collectives", error)
+    else:
+        call.state = "done"  # on a device, as far as the CPU can tell

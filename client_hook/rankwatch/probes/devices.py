@@ -1,34 +1,45 @@
-"""Keeps the hook out of an accelerator's way. Nothing here makes a call to CUDA.
+"""CUDA graphs, and whether an accelerator is in use. Nothing here makes a call to CUDA.
 
-Reading the recorder's entries queries CUDA events, which from another thread breaks the capture of
-a graph. So a capture waits for a reading that is under way, and none begins until it has ended.
+What is issued under capture does not run, and what a replay runs is neither counted nor recorded.
+Reading a recorder that owns CUDA events would break a capture (pytorch issues 104487 and 148594),
+so a capture waits for a reading that is under way, and none begins until it has ended.
 """
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
+from rankwatch import calls
 from rankwatch.facts import facts
-from rankwatch.patching import Function, patch
+from rankwatch.patching import Function, observe, patch
+from rankwatch.probes import groups
 
 READING_S = 2.0
+KEPT_CAPTURES = 256
 
 _reading = threading.Lock()
-_captures = 0
+#: For each graph that is being captured: when that began, and each group's count then.
+capturing: dict[int, tuple[int, dict[groups.GroupLane, int]]] = {}
+_captures: collections.deque[range] = collections.deque(maxlen=KEPT_CAPTURES)
 
 
 def attach(torch: Any) -> None:
     patch(torch.cuda.CUDAGraph, "capture_begin", _wrap_begin)
     patch(torch.cuda.CUDAGraph, "capture_end", _wrap_end)
+    if hasattr(torch.cuda.CUDAGraph, "replay"):
+        observe(torch.cuda.CUDAGraph, "replay", "graphs", _note_replay)
 
 
 def reset() -> None:
-    global _reading, _captures
-    _reading, _captures = threading.Lock(), 0
+    global _reading
+    _reading = threading.Lock()
+    capturing.clear()
 
 
 def is_in_use() -> bool:
@@ -37,22 +48,25 @@ def is_in_use() -> bool:
     return bool(initialised) or any(lane.group and lane.group.on_device for lane in facts.lanes)
 
 
+def captures() -> list[range]:
+    """The times, on the recorder's clock, at which graphs were being captured."""
+    return [*_captures, *(range(began, sys.maxsize) for began, _ in capturing.copy().values())]
+
+
 @contextlib.contextmanager
 def may_query() -> Iterator[bool]:
     with _reading:
-        yield not _captures
+        yield not capturing
 
 
 def _wrap_begin(original: Function) -> Function:
     def capture_begin(*args: Any, **kwargs: Any) -> Any:
-        global _captures
-        _captures += 1
+        graph = args[0] if args else None
+        _begin_capture(graph)
         try:
-            if _reading.acquire(timeout=READING_S):
-                _reading.release()
             return original(*args, **kwargs)
         except BaseException:
-            _captures -= 1
+            capturing.pop(id(graph), None)
             raise
 
     return capture_begin
@@ -60,10 +74,43 @@ def _wrap_begin(original: Function) -> Function:
 
 def _wrap_end(original: Function) -> Function:
     def capture_end(*args: Any, **kwargs: Any) -> Any:
-        global _captures
         try:
             return original(*args, **kwargs)
         finally:
-            _captures = max(0, _captures - 1)
+            _end_capture(args[0] if args else None)
 
     return capture_end
+
+
+def _begin_capture(graph: Any) -> None:
+    try:
+        capturing[id(graph)] = time.time_ns(), {lane: lane.read() for lane in groups.lanes()}
+        if _reading.acquire(timeout=READING_S):
+            _reading.release()
+    except Exception as error:
+        facts.failed("graphs", error)
+
+
+def _end_capture(graph: Any) -> None:
+    try:
+        if id(graph) in capturing:
+            began, counts = capturing[id(graph)]
+            _captures.append(range(began, time.time_ns()))
+            used = [lane for lane, count in counts.items() if lane.read() > count]
+            graph._rankwatch_groups = [lane.key for lane in used]
+            for lane in used:
+                lane.captured = lane.count
+    except Exception as error:
+        facts.failed("graphs", error)
+    capturing.pop(id(graph), None)
+
+
+def _note_replay(_: object, args: tuple[Any, ...]) -> None:
+    """All members replay a graph's collectives equally often, so a replay is one operation."""
+    facts.milestones += not calls.is_background()
+    for key in getattr(args[0], "_rankwatch_groups", ()):
+        lane = facts.lane(key)
+        if isinstance(lane, groups.GroupLane):
+            channel = f"{key}/replay"
+            call = calls.Call(lane.group, channel, calls.issue(channel), "a CUDA graph")
+            call.by_name, lane.replay = True, (call, lane.read())

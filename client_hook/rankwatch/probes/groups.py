@@ -16,10 +16,12 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rankwatch import calls
+from rankwatch import backends, calls
+from rankwatch.backends import Backend
 from rankwatch.encoding import clip, compact, spans
 from rankwatch.facts import Lane, facts
-from rankwatch.patching import Function, patch
+from rankwatch.patching import Function, observe, patch
+from rankwatch.probes import recorder
 from rankwatch.protocol import Group
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ _lanes: dict[int, GroupLane] = {}
 _generations: collections.Counter[str] = collections.Counter()
 _inherited: set[int] = set()
 _forming = 0
+#: The wait of the ``new_group`` call that is under way, if torch makes it a split of the world.
+_splits: contextlib.ExitStack | None = None
 
 
 class GroupLane(Lane):
@@ -50,13 +54,19 @@ class GroupLane(Lane):
         self.born_ns = born_ns
         self.alive: Callable[[], Any] = lambda: None
         self.counted = False
+        #: A group can have a backend for the CPU's tensors and another for the device's.
+        self.host_backend: Backend | None = None
+        self.device_backend: Backend | None = None
         self._was_listed = False
         #: gloo numbers sends and receives too, and ranks rightly differ in those.
         self.transfers = 0
         self.transferring = 0
-        self.device_messages = 0
-        #: The count at the last call that came from Python.
-        self.noted = 0
+        #: The last message on each of the device's routes.
+        self.device_messages: dict[str, calls.Call] = {}
+        #: The count at the last call from Python, and at the end of the last graph's capture.
+        self.noted = self.captured = 0
+        #: The last replay of a graph that holds its collectives, and the count at that time.
+        self.replay: tuple[calls.Call, int] | None = None
         self.moved_at = 0.0
 
     def bind(self, process_group: Any) -> None:
@@ -65,8 +75,16 @@ class GroupLane(Lane):
         with contextlib.suppress(RuntimeError, AttributeError):  # MPI and custom backends
             process_group._get_sequence_number_for_group()
             self.counted = True
-        with contextlib.suppress(RuntimeError, AttributeError):  # where the job named no backend
-            self.group.on_device = self.group.on_device or "ccl" in process_group.name()
+        for device, name in _backend_names(process_group).items():
+            backend = backends.named(clip(name, 40))
+            recorder.meet(backend)
+            if backend.on_device:
+                self.device_backend = backend
+                self.group.untimed = not backend.own_dump
+                self.group.on_device |= backend.known or "ccl" in name or device != "cpu"
+            else:
+                self.host_backend = backend
+        self.group.on_device &= self.device_backend is not None
         _lanes[key] = self
 
     def is_destroyed(self) -> bool:
@@ -75,16 +93,31 @@ class GroupLane(Lane):
         self._was_listed = self._was_listed or listed or self.count > 0
         return self._was_listed and not listed
 
-    def read(self) -> int:
+    def pause_count(self) -> int | None:
+        """Leave out what torch counts from here to ``resume_count``, which takes the result."""
+        self.read()
+        self.transferring += 1
+        return self._sequence_number()
+
+    def resume_count(self, before: int | None) -> None:
+        after = self._sequence_number()
+        if before is not None and after is not None:
+            self.transfers += after - before
+        self.transferring -= 1
+
+    def _sequence_number(self) -> int | None:
         process_group = self.alive()
-        if process_group is not None and self.counted and not self.transferring:
+        if process_group is not None and self.counted:
             try:
-                count = process_group._get_sequence_number_for_group() - self.transfers
+                return process_group._get_sequence_number_for_group()  # type: ignore[no-any-return]
             except Exception:
                 self.counted = False
-            else:
-                if count > self.count and not self.transferring:
-                    self.count, self.moved_at = count, time.monotonic()
+        return None
+
+    def read(self) -> int:
+        number = None if self.transferring else self._sequence_number()
+        if number is not None and number - self.transfers > self.count and not self.transferring:
+            self.count, self.moved_at = number - self.transfers, time.monotonic()
         return self.count
 
 
@@ -97,6 +130,10 @@ def attach(torch: Any) -> None:
         pass
     patch(_c10d, "rendezvous", _wrap_rendezvous)
     patch(_c10d, "_new_process_group_helper", _wrap_creation)
+    if hasattr(_c10d, "_get_split_source"):
+        observe(_c10d, "_get_split_source", "groups", _note_split_source)
+    if hasattr(_c10d.ProcessGroup, "split_group"):
+        patch(_c10d.ProcessGroup, "split_group", _wrap_split)
 
 
 def reset() -> None:
@@ -108,6 +145,19 @@ def reset() -> None:
 
 def lane_of(process_group: Any) -> GroupLane | None:
     return _lanes.get(id(process_group))
+
+
+def lanes() -> list[GroupLane]:
+    return [lane for lane in facts.lanes if isinstance(lane, GroupLane)]
+
+
+def used_lanes() -> list[GroupLane]:
+    """A dump before the recorder's first use would fix its size before the job can set it."""
+    return [lane for lane in lanes() if lane.read() or lane.device_messages or lane.noted]
+
+
+def is_forming() -> bool:
+    return _forming > 0
 
 
 def discover() -> bool:
@@ -151,11 +201,31 @@ def _new_lane(
         members=ranges,
         backend=clip(str(backend), 40),
         timeout_s=None if timeout is None else timeout.total_seconds(),
-        on_device="ccl" in str(backend).lower(),
+        on_device=_is_for_a_device(str(backend).lower()),
     )
     lane = GroupLane(group, members, born_ns)
     facts.add_lane(lane)
     return lane
+
+
+def _is_for_a_device(backend: str) -> bool:
+    """Until the group exists. Where the job names no backend, a CUDA build of torch takes NCCL."""
+    return "ccl" in backend or (backend == "undefined" and _c10d.is_nccl_available())
+
+
+def _backend_names(process_group: Any) -> dict[str, str]:
+    """By the kind of device. A group that is written in Python is its own backend."""
+    devices = process_group._device_types
+    if not devices:
+        return {"cpu": type(process_group).__name__}
+    return {device.type: _name_of(process_group._get_backend(device)) for device in devices}
+
+
+def _name_of(backend: Any) -> str:
+    try:
+        return str(backend.name())
+    except RuntimeError:  # a backend need not have one
+        return type(backend).__name__
 
 
 def _timeout(process_group: Any) -> timedelta | None:
@@ -210,7 +280,7 @@ def _wrap_creation(original: Function) -> Function:
     signature = inspect.signature(original)
 
     def _new_process_group_helper(*args: Any, **kwargs: Any) -> Any:
-        global _forming
+        global _forming, _splits
         lane = call = None
         try:
             lane, call = _begin_creation(signature.bind(*args, **kwargs).arguments)
@@ -218,7 +288,7 @@ def _wrap_creation(original: Function) -> Function:
             facts.failed("groups", error)
         _forming += 1
         try:
-            with calls.blocking(call):
+            with calls.blocking(call), contextlib.ExitStack() as _splits:
                 created = original(*args, **kwargs)
             try:
                 if lane is not None:
@@ -227,7 +297,7 @@ def _wrap_creation(original: Function) -> Function:
                 facts.failed("groups", error)
             return created
         finally:
-            _forming -= 1
+            _forming, _splits = _forming - 1, None
 
     return _new_process_group_helper
 
@@ -246,4 +316,43 @@ def _begin_creation(given: dict[str, Any]) -> tuple[GroupLane | None, calls.Call
     lane.group.description = clip(str(given.get("group_desc") or ""), 80)
     channel = _creation_channel(lane.group)
     what = "init_process_group" if is_world else "new_group"
-    return lane, calls.Call(lane.group, channel, calls.issue(channel), what)
+    return lane, _creating_call(lane.group, channel, what)
+
+
+def _creating_call(group: Group, channel: str, name: str) -> calls.Call:
+    call = calls.Call(group, channel, calls.issue(channel), name)
+    call.connecting = group.on_device
+    return call
+
+
+def _note_split_source(source: Any, args: tuple[Any, ...]) -> None:
+    """A split needs every rank of the parent, also those that are not in the new group."""
+    parent = lane_of(args[0])
+    if source is not None and parent is not None and _splits is not None:
+        call = _creating_call(parent.group, f"{parent.key}/split", "new_group")
+        _splits.enter_context(calls.blocking(call))
+
+
+def _wrap_split(original: Function) -> Function:
+    def split_group(*args: Any, **kwargs: Any) -> Any:
+        parent, call, born_ns = lane_of(args[0]) if args else None, None, time.time_ns()
+        try:
+            if parent is not None:
+                call = _creating_call(parent.group, f"{parent.key}/split", "split_group")
+        except Exception as error:
+            facts.failed("groups", error)
+        with calls.blocking(call):
+            made = original(*args, **kwargs)
+        try:
+            if parent is not None and made is not None:
+                places = args[1] if len(args) > 1 else kwargs["ranks"]
+                members = compact([parent.members[place] for place in places])
+                backend = parent.group.backend
+                lane = _new_lane(made.group_name, members, backend, _timeout(made), born_ns)
+                lane.group.description = clip(made.group_desc, 80)
+                lane.bind(made)
+        except Exception as error:
+            facts.failed("groups", error)
+        return made
+
+    return split_group

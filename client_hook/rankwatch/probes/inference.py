@@ -1,7 +1,8 @@
 """Infers, from a group's count and the stack, a wait that neither a note nor the recorder shows.
 
-That is every collective of DDP's where there is no recorder, and on NCCL a group's first one, which
-connects to its peers before it is recorded. It is also any operation of a lazy framework.
+That is a collective from native code where there is no recorder, or while NCCL connects before it
+is launched. It is also whatever a device may still have to do that no recorder follows, and any
+operation of a lazy framework.
 """
 
 from __future__ import annotations
@@ -12,14 +13,19 @@ from typing import Any
 
 from rankwatch import calls, recording
 from rankwatch.facts import Lane, facts
-from rankwatch.probes import stacks
+from rankwatch.probes import groups, stacks
 from rankwatch.probes.groups import GroupLane
+from rankwatch.probes.recorded import Recorded
 from rankwatch.protocol import Doing, Group, Op
 
 _FROM_DDP = (
     (r"_sync_(module|params|buffers)|_broadcast_coalesced|_pre_forward", "broadcast"),
     (r"_verify_param", "all_gather"),
 )
+#: What a training thread does when it may be waiting for its peers.
+WAITING: tuple[Doing, ...] = ("backward", "communicating", "device")
+
+_CALLS_COLLECTIVES = ("distributed_c10d.py", "_functional_collectives.py")
 _COLLECTIVE = re.compile(r"all_|reduce|broadcast|barrier|gather|scatter")
 
 
@@ -71,35 +77,72 @@ def lazy_waits(doing: Doing, *, final: bool) -> list[Op]:
     return ops
 
 
-def unseen_waits(unrecorded: list[GroupLane], stack: list[stacks.Line], doing: Doing) -> list[Op]:
-    latest = max(unrecorded, key=lambda lane: lane.moved_at, default=None)
-    lanes = [lane for lane in facts.lanes if isinstance(lane, GroupLane) and not lane.background]
-    if latest is None or doing not in ("backward", "communicating", "device"):
+def unseen_waits(
+    seen: Recorded, unrecorded: list[GroupLane], stack: list[stacks.Line], doing: Doing
+) -> list[Op]:
+    if doing not in WAITING:
         return []
     name = "all_reduce" if doing == "backward" else _name_in(stack)
-    is_last = all(lane.moved_at <= latest.moved_at for lane in lanes)
-    blocks = not latest.group.on_device or latest.count == 1
-    if name and is_last and blocks and latest.count > latest.noted:
-        return [_last_op(latest, name, stack, awaited=True)]
-    if "recorder" not in facts.gaps:
-        return []
-    queuing = [lane for lane in unrecorded if lane.group.on_device and lane.count]
-    return [_last_op(lane, "a collective", stack, awaited=False) for lane in queuing]
+    if seen.unlaunched and not any(op.state == "pending" for op in seen.ops):
+        lane = max(seen.unlaunched, key=lambda each: each.moved_at)
+        op = _last_op(lane, name or "a collective", stack)
+        op.channel += f"/{lane.device_backend.name}" if lane.device_backend else ""
+        op.on_device = op.connecting = True
+        return [op]
+    latest = max(unrecorded, key=lambda lane: lane.moved_at, default=None)
+    if name and latest is not None and _blocks_in_last(latest):
+        op = _last_op(latest, name, stack)
+        op.awaited, op.connecting = True, latest.group.on_device
+        return [op]
+    ops = _unfollowed(seen, unrecorded, stack)
+    for op in ops:
+        op.state, op.on_device, op.queued, op.inferred = "pending", True, True, True
+    return ops
+
+
+def _blocks_in_last(lane: GroupLane) -> bool:
+    """On a device, only a group's first collective holds the CPU."""
+    is_last = all(x.moved_at <= lane.moved_at for x in groups.lanes() if not x.background)
+    return is_last and lane.count > lane.noted and (not lane.group.on_device or lane.count == 1)
+
+
+def _unfollowed(seen: Recorded, unrecorded: list[GroupLane], stack: list[stacks.Line]) -> list[Op]:
+    """The last operation on each of the device's channels that no recorder follows."""
+    ops, followed = [], {op.channel for op in seen.ops}
+    for lane in groups.lanes():
+        if not lane.group.on_device or lane.background or lane.is_destroyed():
+            continue
+        if lane in unrecorded and lane.count > lane.captured:
+            ops.append(_last_collective(lane, stack))
+        if lane in unrecorded or lane.key in seen.blind_to_batches:
+            messages = lane.device_messages.copy().values()
+            ops += [call.describe() for call in messages if call.channel not in followed]
+        if lane.replay is not None and lane.replay[1] == lane.count:
+            ops.append(lane.replay[0].describe())
+    return ops
+
+
+def _last_collective(lane: GroupLane, stack: list[stacks.Line]) -> Op:
+    for call in reversed(tuple(facts.calls)):
+        if (call.channel, call.number) == (lane.key, lane.count):
+            return call.describe()
+    return _last_op(lane, "a collective", stack)
 
 
 def _name_in(stack: list[stacks.Line]) -> str | None:
-    inner = [line for line in stack if not line[0].startswith(stacks.HOOK_FOLDER)]
-    if not inner or stacks.is_own(inner[-1][0]):
-        return None
-    file, _, function = inner[-1]
-    for pattern, name in _FROM_DDP:
-        if re.search(pattern, function):
-            return name
-    in_c10d = file.endswith("distributed_c10d.py") and _COLLECTIVE.search(function)
-    return recording.common_name(function) if in_c10d else None
+    """Of the collective that the library frames below the job's own line have called."""
+    for file, _, function in reversed(stack):
+        if stacks.is_own(file):
+            break
+        for pattern, name in _FROM_DDP:
+            if re.search(pattern, function):
+                return name
+        if file.endswith(_CALLS_COLLECTIVES) and _COLLECTIVE.search(function):
+            return recording.common_name(function)
+    return None
 
 
-def _last_op(lane: GroupLane, name: str, stack: list[stacks.Line], *, awaited: bool) -> Op:
+def _last_op(lane: GroupLane, name: str, stack: list[stacks.Line]) -> Op:
     return Op(
         group=lane.key,
         channel=lane.key,
@@ -109,8 +152,5 @@ def _last_op(lane: GroupLane, name: str, stack: list[stacks.Line], *, awaited: b
         age_s=round(time.monotonic() - lane.moved_at, 3),
         timeout_s=lane.group.timeout_s,
         site=stacks.locate(stacks.innermost_own(stack)),
-        awaited=awaited,
-        on_device=not awaited,
-        queued=not awaited,
         inferred=True,
     )

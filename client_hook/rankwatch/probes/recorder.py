@@ -1,110 +1,152 @@
-"""Dumps torch's Flight Recorder, which costs the hook nothing until it is read."""
+"""Dumps torch's Flight Recorder, of which each backend has its own.
+
+A dump holds the GIL: 20 us for each entry that it gives, and 0.5 us for each that it leaves out.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 import sys
-import time
 from typing import Any
 
-from rankwatch import recording
+from rankwatch.backends import Backend
 from rankwatch.facts import facts
-from rankwatch.probes import devices
 
 Dump = dict[str, Any]
 
 ENTRIES = 2000
-TIMING_WINDOW_S = 10.0
-TIMING_STEPS = 12
+#: The newest release of torch that the tests run on.
+NEWEST = (2, 16)
 
 _SIZE_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
-_HOST, _DEVICE = "_dump_fr_trace", "_dump_nccl_trace"
-#: Before the first, a dump could deadlock on the GIL. From the second, it is known to be on.
-_USABLE_SINCE, _ON_SINCE = (2, 4), (2, 13)
+_BLOCKING_VARIABLES = ("TORCH_NCCL_BLOCKING_WAIT", "NCCL_BLOCKING_WAIT")
+_TIMING_VARIABLES = ("TORCH_NCCL_ENABLE_TIMING", "TORCH_NCCL_DESYNC_DEBUG")
+#: Before the first, a dump could deadlock on the GIL. From the second, it is known to be on. From
+#: the third, ``_dump_fr_trace`` takes a backend's name.
+_USABLE_SINCE, _ON_SINCE, _BY_NAME_SINCE = (2, 4), (2, 13), (2, 15)
 
-_dumpers: dict[str, Any] = {}
-_device_statuses: object = None
-_timed: tuple[float, float | None] = (0.0, None)
-
-
-class DeviceBusyError(Exception):
-    """The device is working through its queue, or a graph is being captured. Ask again later."""
+_c10d: Any = None
+_version: tuple[int, ...] = ()
+#: Why a backend's recorder is not read, although it has one.
+_refusals: dict[Backend, str] = {}
+_timed: set[Backend] = set()
 
 
 def attach(torch: Any) -> None:
-    """Its size is read once, when it is first used."""
-    version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
-    if not torch.distributed.is_available() or version < _USABLE_SINCE:
+    """The recorder's size is read once, when it is first used."""
+    global _c10d, _version
+    _version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+    if _version > NEWEST:
+        facts.gaps["release"] = (
+            f"torch {torch.__version__} is newer than any that this rankwatch was tested with "
+            f"({NEWEST[0]}.{NEWEST[1]}). If a hang goes unreported, upgrade rankwatch."
+        )
+    if not torch.distributed.is_available() or _version < _USABLE_SINCE:
         return
-    c10d = torch._C._distributed_c10d
-    _dumpers.update({name: getattr(c10d, name) for name in (_HOST, _DEVICE) if hasattr(c10d, name)})
+    _c10d = torch._C._distributed_c10d
+    exists = hasattr(_c10d, "_dump_fr_trace") or hasattr(_c10d, "_dump_nccl_trace")
     chosen = any(name in os.environ for name in _SIZE_VARIABLES)
-    if _dumpers and version < _ON_SINCE and not chosen and not torch.distributed.is_initialized():
+    if exists and _version < _ON_SINCE and not chosen and not torch.distributed.is_initialized():
         os.environ[_size_variable()] = str(ENTRIES)
 
 
-def dumps(*, final: bool) -> list[Dump]:
-    """One for each backend. Each holds the GIL for some 40 ms."""
-    global _device_statuses
-    found = [_dump(_HOST, with_entries=True)] if _HOST in _dumpers else []
-    if _DEVICE in _dumpers:
-        # A device that still finishes operations may be in a capture that native code began.
-        before, _device_statuses = _device_statuses, _dump(_DEVICE).get("pg_status")
-        with devices.may_query() as allowed:
-            if not allowed or not (final or not _device_statuses or before == _device_statuses):
-                raise DeviceBusyError
-            found.append(_dump(_DEVICE, with_entries=True))
-        if version := found[-1].get("comm_lib_version") or found[-1].get("nccl_version"):
-            facts.versions["nccl"] = str(version)
-    return found
-
-
-def statuses() -> list[Any]:
-    """Changes whenever an operation finishes. Cheap, but too racy to say which are pending."""
-    return [_dump(name).get("pg_status") for name in _dumpers]
-
-
-def communication_share(step_s: float) -> float | None:
-    """Only where the user has turned timing on, since it takes a dump of a healthy job."""
-    global _timed
-    if not any(lane.count and lane.group and lane.group.on_device for lane in facts.lanes):
-        return None
-    if os.environ.get("TORCH_NCCL_ENABLE_TIMING", "").lower() not in ("1", "y", "yes", "t", "true"):
-        facts.gaps["timing"] = (
-            "The Flight Recorder's timing is off, so a slow GPU is not seen, and one that hangs "
-            "may look like the network. Set TORCH_NCCL_ENABLE_TIMING=1."
+def meet(backend: Backend) -> None:
+    """Note the settings of a backend that has just been made, which is when it reads them."""
+    if not backend.known:
+        facts.gaps[f"backend {backend.name}"] = (
+            f"rankwatch does not know the backend {backend.name!r}. It is judged by its counts, "
+            "by stacks and by its Flight Recorder if it has one, so a hang may go unreported."
         )
-    elif _DEVICE in _dumpers and time.monotonic() - _timed[0] > TIMING_WINDOW_S:
-        with devices.may_query() as allowed:
-            entries = _dump(_DEVICE, with_entries=True).get("entries", []) if allowed else []
-        window_s = max(TIMING_WINDOW_S, TIMING_STEPS * step_s)
-        _timed = time.monotonic(), recording.communication_share(entries, window_s)
-    return _timed[1]
+    if not backend.name.startswith("nccl"):
+        return
+    if _is_set(_BLOCKING_VARIABLES):
+        # Without a watchdog, entries are not retired and may point at events that were freed.
+        refuse(backend, "TORCH_NCCL_BLOCKING_WAIT keeps torch's Flight Recorder from being read")
+    elif not backend.own_dump:
+        facts.gaps["timing"] = (
+            f"The Flight Recorder does not show when {backend.name} begins an operation, so a GPU "
+            "that hangs may look like the network, and a slow one may not be seen."
+        )
+    elif _is_set(_TIMING_VARIABLES):
+        _timed.add(backend)
+    else:
+        facts.gaps["timing"] = (
+            "The Flight Recorder's timing is off, so a GPU that hangs may look like the network, "
+            "and a slow one may not be seen. Set TORCH_NCCL_ENABLE_TIMING=1."
+        )
 
 
-def absence() -> str:
-    """What to tell the user when a group's operations are not recorded."""
-    on_device = any(lane.group and lane.group.on_device for lane in facts.lanes)
+def refuse(backend: Backend, reason: str) -> None:
+    _refusals[backend] = reason
+
+
+def is_readable(backend: Backend) -> bool:
+    return backend not in _refusals and _exists(backend)
+
+
+def is_timed(backend: Backend) -> bool:
+    """Its recorder shows when the device begins an operation."""
+    return backend in _timed
+
+
+def statuses(backend: Backend) -> dict[str, Any]:
+    """Each group's last enqueued, started and completed operation. It queries no event."""
+    dump = _dump(backend, entries=False, only_active=False)
+    version = dump.get("comm_lib_version") or dump.get("nccl_version")
+    if version and backend.name.startswith("nccl"):
+        facts.versions["nccl"] = str(version)
+    return dump.get("pg_status") or {}
+
+
+def entries(backend: Backend, *, only_active: bool) -> Dump:
+    return _dump(backend, entries=True, only_active=only_active)
+
+
+def absence(backend: Backend) -> str:
+    """What to tell the user when a backend's operations are not recorded."""
     missing = (
         "it is not known which operations the GPU has finished"
-        if on_device
+        if backend.on_device
         else "collectives that C++ issues, such as DDP's, are only inferred from counts"
     )
-    if (_DEVICE if on_device else _HOST) in _dumpers:
+    torch = f"torch {getattr(sys.modules.get('torch'), '__version__', '')}"
+    if backend in _refusals:
+        return f"{_refusals[backend]}, so {missing}."
+    if not _exists(backend):
+        cure = " Upgrade torch." * (backend.name != "mpi" and backend.known and _version < NEWEST)
+        return f"{torch} has no Flight Recorder for {backend.name}, so {missing}.{cure}"
+    size = next((os.environ[name] for name in _SIZE_VARIABLES if name in os.environ), None)
+    if size is not None and size.strip() == "0":
+        return f"torch's Flight Recorder is off, so {missing}. Set {_size_variable()}={ENTRIES}."
+    if _version < _ON_SINCE:
         cure = f"Set {_size_variable()}={ENTRIES}, or call watch() before init_process_group"
         return f"torch's Flight Recorder is off, so {missing}. {cure}."
-    version = getattr(sys.modules.get("torch"), "__version__", "")
-    return f"torch {version} has no Flight Recorder for this backend, so {missing}. Upgrade torch."
+    return f"The Flight Recorder of {torch} shows nothing for {backend.name}, so {missing}."
+
+
+def _is_set(variables: tuple[str, ...]) -> bool:
+    """As ``getCvarBool`` in torch/csrc/distributed/c10d/Utils.hpp reads them."""
+    values = [os.environ[name].lower() for name in variables if name in os.environ]
+    return any(value in ("1", "y", "yes", "t", "true") for value in values)
 
 
 def _size_variable() -> str:
-    return _SIZE_VARIABLES[0 if _HOST in _dumpers else 1]
+    return _SIZE_VARIABLES[0 if hasattr(_c10d, "_dump_fr_trace") else 1]
 
 
-def _dump(name: str, *, with_entries: bool = False) -> Dump:
+def _exists(backend: Backend) -> bool:
+    if backend.own_dump:
+        return hasattr(_c10d, backend.own_dump)
+    by_name = _version >= _BY_NAME_SINCE
+    return hasattr(_c10d, "_dump_fr_trace") and (by_name or backend.name == "gloo")
+
+
+def _dump(backend: Backend, *, entries: bool, only_active: bool) -> Dump:
     import pickle  # torch has imported it, and a job without torch is spared it
 
+    name = () if backend.own_dump or backend.name == "gloo" else (backend.name,)
+    function = getattr(_c10d, backend.own_dump or "_dump_fr_trace")
     # Never with stack frames: the first such dump imports hundreds of modules.
-    dump: Dump = pickle.loads(_dumpers[name](with_entries, False, False))
+    dump: Dump = pickle.loads(function(entries, False, only_active, *name))
     return dump

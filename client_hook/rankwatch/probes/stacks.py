@@ -28,6 +28,8 @@ HOOK_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _library_folders = [HOOK_FOLDER, os.path.dirname(os.__file__) + os.sep]
 _LIBRARY_PARTS = ("site-packages", "dist-packages", "torchinductor_")
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>")
+_RUNS_BACKWARD = ("_engine_run_backward", "backward", "grad")
+_NativeThread = threading._DummyThread
 _own_files: dict[str, bool] = {}
 
 
@@ -108,7 +110,21 @@ def lines_of(thread: int) -> list[Line]:
 
 
 def training_stack() -> list[Line]:
-    return lines_of(facts.training_thread)
+    return _with_autograd(lines_of(facts.training_thread))
+
+
+def is_in_backward(lines: list[Line]) -> bool:
+    return any(function in _RUNS_BACKWARD and "autograd" in file for file, _, function in lines)
+
+
+def _with_autograd(lines: list[Line]) -> list[Line]:
+    """A device's backward pass runs on a native thread, whose Python frames continue the stack."""
+    if not lines or not is_in_backward(lines[-2:]):
+        return lines
+    known = {each.ident for each in threading.enumerate() if type(each) is not _NativeThread}
+    known.add(threading.get_ident())
+    native = [found for ident, found in thread_lines().items() if ident not in known]
+    return lines + max(native, key=len, default=[])
 
 
 def all_stacks() -> list[Stack]:
@@ -116,7 +132,7 @@ def all_stacks() -> list[Stack]:
     threads = thread_lines()
     threads.pop(threading.get_ident(), None)
     names = {thread.ident: clip(thread.name, 80) for thread in threading.enumerate()}
-    training = threads.pop(facts.training_thread, [])
+    training = _with_autograd(threads.pop(facts.training_thread, []))
     others = sorted(threads.items(), key=lambda item: innermost_own(item[1]) is None)
     return [
         Stack(names.get(facts.training_thread, "training"), frames_of(training), "training"),

@@ -16,6 +16,9 @@ class Usage(NamedTuple):
     io_bytes: int
     #: On the clock of ``time.monotonic()``.
     started_at: float
+    page_faults: int = 0
+    #: On a core, or queuing for one.
+    is_running: bool = False
 
 
 def thread_path(native_id: int) -> str:
@@ -34,7 +37,15 @@ def read(path: str) -> Usage | None:
     ticks = sum(map(int, fields[11:13] if "/task/" in path else fields[11:15]))
     moved = [line.split()[1] for line in _text(f"{path}/io").splitlines()[:2]]
     age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / _TICKS_PER_S
-    return Usage(ticks / _TICKS_PER_S, sum(map(int, moved)), time.monotonic() - age_s)
+    cpu_s, started_at = ticks / _TICKS_PER_S, time.monotonic() - age_s
+    faults = int(fields[7]) + int(fields[9])
+    return Usage(cpu_s, sum(map(int, moved)), started_at, faults, fields[0] == "R")
+
+
+def threads_named(prefix: str) -> list[str]:
+    """The paths of this process's threads whose native name begins so."""
+    paths = [thread_path(int(each)) for each in os.listdir("/proc/self/task")] if AVAILABLE else []
+    return [path for path in paths if _text(f"{path}/comm").startswith(prefix)]
 
 
 def ended_children_cpu_s() -> float:

@@ -31,7 +31,8 @@ class Devices:
         self.stopped: dict[int, Op] = {}
         for rank, queue in self.queues.items():
             overtaken = [o for o in queue if o.name in _NEED_EVERYONE and self.is_finished(o)]
-            if overtaken or (self.timed and not any(op.started or op.inferred for op in queue)):
+            begun = any(op.started or op.inferred or op.connecting for op in queue)
+            if overtaken or (self.timed and not begun):
                 self.stopped[rank] = (overtaken or queue)[0]
 
     def is_finished(self, op: Op) -> bool:
@@ -40,7 +41,9 @@ class Devices:
 
     def reached(self, rank: int) -> list[Op]:
         queue = self.queues[rank]
-        return [op for op in queue if (op.started if self.timed else not op.queued)]
+        return [
+            op for op in queue if (op.started or op.connecting if self.timed else not op.queued)
+        ]
 
     def has_yet_to_finish(self, rank: int, op: Op) -> bool:
         queue = self.queues.get(rank)

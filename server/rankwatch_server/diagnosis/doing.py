@@ -36,7 +36,7 @@ def describe(situation: Situation, rank: int) -> str:
     if state == "unobserved":
         return "out of contact"
     if state == "gone":
-        return "gone without a goodbye"
+        return "aborted after a timeout" if facts.was_aborted else "gone without a goodbye"
     if situation.snapshot.recorded and state in ("silent", "idle"):
         return stuck(situation, facts)
     if state == "silent":
@@ -50,7 +50,8 @@ def describe(situation: Situation, rank: int) -> str:
     if state == "waiting":
         wait = situation.graph.waits_of[rank][0]
         whom = f" for {words.ranks(wait.missing)}" if wait.missing else ""
-        return f"waiting in {situation.inside(wait, rank)}{whom}"
+        verb = "connecting to its peers" if wait.is_connecting and not whom else "waiting"
+        return f"{verb} in {situation.inside(wait, rank)}{whom}"
     if state == "running":
         return f"running, in {report.phase.name}" if report.phase else "running"
     return busy(facts) if state == "busy" else stuck(situation, facts)

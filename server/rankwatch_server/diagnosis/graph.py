@@ -18,9 +18,10 @@ from rankwatch.protocol import Frame, Group, Op, pair_lane
 from rankwatch_server.diagnosis.cycles import on_cycles
 from rankwatch_server.diagnosis.devices import Devices
 from rankwatch_server.diagnosis.presence import Presence
-from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.diagnosis.snapshot import TIMED_OUT, RankFacts, Snapshot
 
-_IN_COMMUNICATION = ("communicating", "backward", "device")
+IN_COMMUNICATION = ("communicating", "backward", "device")
+CREATIONS = ("init_process_group", "new_group", "split_group")
 #: In a large job, a group's members are listed as missing from this many of its waits on average.
 #: Beyond that each is listed once, or ranks that all wait apart would cost ranks times ranks.
 MAX_ABSENCES = 4
@@ -68,8 +69,16 @@ class Wait:
         return self.confirmed_at - self.since
 
     @property
+    def timed_out(self) -> bool:
+        return self.failed and self.age_s > TIMED_OUT * (self.timeout_s or float("inf"))
+
+    @property
+    def is_connecting(self) -> bool:
+        return any(op.connecting for op in self.waiters.values())
+
+    @property
     def settled_s(self) -> float:
-        """For how long nobody has joined it."""
+        """For how long nobody has joined it, and no waiter's device has finished anything."""
         return self.confirmed_at - self.last_arrival_at
 
 
@@ -151,12 +160,15 @@ class Graph:
             wait.waiters[facts.rank] = op
             if entered_at < wait.since:
                 wait.since = entered_at
-            if entered_at > wait.last_arrival_at:
-                wait.last_arrival_at = entered_at
+            arrived_at = max(entered_at, facts.moved_at) if op.on_device else entered_at
+            if arrived_at > wait.last_arrival_at:
+                wait.last_arrival_at = arrived_at
             if facts.at > wait.confirmed_at:
                 wait.confirmed_at = facts.at
-            if facts.report.error is not None and facts.lost_a_peer:
+            if facts.lost_a_peer:
                 wait.failed = True
+                if facts.was_aborted:
+                    wait.confirmed_at = max(wait.confirmed_at, facts.lost_at or 0.0)
         of_group: dict[tuple[str, bool], list[Wait]] = defaultdict(list)
         for wait in waits.values():
             peer = wait.op.peer
@@ -220,8 +232,9 @@ class Graph:
         if evidence is None or not evidence.pending or not report.evidence_holds:
             return []
         own = [op for op in evidence.pending if not op.background]
-        if report.error is not None and facts.lost_a_peer:
-            return [op for op in own if op.state == "failed"] or own or evidence.pending
+        if facts.lost_a_peer:
+            reached = [op for op in own if not op.queued] or own or evidence.pending
+            return [op for op in own if op.state == "failed"] or reached
         activity = report.activity
         if report.ending is not None and report.error is None:
             return [op for op in own if op.inferred and not op.on_device]
@@ -229,14 +242,14 @@ class Graph:
             return []
         awaited = [op for op in own if op.awaited and not op.on_device]
         if not awaited and facts.rank in self.devices.queues:
-            if activity.busy or activity.doing not in _IN_COMMUNICATION:
+            if activity.busy or activity.doing not in IN_COMMUNICATION:
                 self._doubtful.add(facts.rank)
             return [] if facts.rank in self.devices.stopped else self.devices.reached(facts.rank)
         if awaited:
             return awaited
         if activity.busy:
             return []
-        if own and activity.doing in _IN_COMMUNICATION:
+        if own and activity.doing in IN_COMMUNICATION:
             return own
         if activity.doing in ("thread", "pool") and any(op.awaited for op in evidence.pending):
             return [op for op in evidence.pending if op.awaited]
@@ -349,7 +362,7 @@ def _has_entered(member: RankFacts, waiter: RankFacts, op: Op) -> bool:
         return True
     if evidence is not None and member.report.evidence_holds and op.channel in evidence.issued:
         return False
-    if op.name in ("init_process_group", "new_group"):
+    if op.name in CREATIONS:
         if op.name == "init_process_group" and "start" in member.groups and op.group != "start":
             return member.report.activity.doing in ("working", "communicating")
         return op.group in member.groups and member.report.activity.doing == "working"
@@ -357,6 +370,9 @@ def _has_entered(member: RankFacts, waiter: RankFacts, op: Op) -> bool:
         return member.report.activity.shadowing
     if op.peer is not None or op.name in ("recv", "monitored_barrier"):
         return False
+    group = member.groups.get(op.group)
+    if group is not None and group.on_device and not op.on_device and op.channel != op.group:
+        return False  # the count of a group with two backends is its device's
     needed = op.number if op.on_device else max(1, waiter.report.lanes.get(op.group, 0))
     return member.report.lanes.get(op.group, 0) >= needed
 
@@ -370,7 +386,7 @@ def _is_unseen_in(member: RankFacts, op: Op) -> bool:
 
 def _entered_at(member: RankFacts, op: Op) -> float:
     """At the latest. A waiter's report from before then says nothing of whether it is stuck."""
-    for each in member.evidence.recent if member.evidence else ():
+    for each in member.evidence.recent if member.evidence and not op.on_device else ():
         if each.number == op.number and each.channel == op.channel:
             return member.evidence_at - each.age_s
     return member.moved_at

@@ -82,12 +82,25 @@ class Situation:
         """How long a stall must last. With a short timeout, the verdict still comes first."""
         if self.snapshot.recorded:
             return 0.0
-        timeout_s = wait.timeout_s if wait else None
-        return timeout_s / 2 if timeout_s and timeout_s / 2 < self._stall_s else self._stall_s
+        return _within_timeout(self._stall_s, wait)
+
+    def connect_s(self, wait: Wait) -> float:
+        """How long making a communicator may take."""
+        return 0.0 if self.snapshot.recorded else _within_timeout(self.thresholds.connect_s, wait)
+
+    def critical_s(self) -> float:
+        return max(self.thresholds.critical_s, 2 * self.stall_s())
+
+    def is_in_a_loop(self) -> bool:
+        """Every rank is in a pass over a loader, whose pace is known."""
+        return self.step_s > 0 and all(
+            (current := facts.current_pass()) and current.state == "open" for facts in self.live
+        )
 
     def stall_severity(self, waits: list[Wait]) -> Severity:
-        usual = max(self.thresholds.critical_s, 2 * self.stall_s())
         for wait in waits:
+            connects = wait.is_connecting and not wait.missing
+            usual = 2 * self.thresholds.connect_s if connects else self.critical_s()
             long_s = min(usual, (wait.timeout_s or float("inf")) / 2)
             if wait.failed or self.snapshot.recorded or wait.age_s >= long_s:
                 return "critical"
@@ -111,7 +124,8 @@ class Situation:
         if not waiting:
             return ""
         if all(wait.failed for wait in waits):
-            return f"{words.ranks(waiting)} failed waiting for {whom} in {self.inside(waits[0])}"
+            how = "timed out" if waits[0].timed_out else "failed"
+            return f"{words.ranks(waiting)} {how} waiting for {whom} in {self.inside(waits[0])}"
         alike = [wait for wait in waits if wait.op.name == waits[0].op.name]
         direct = waiting if len(alike) == len(waits) else waiters_of(alike, but=culprits)
         where = f" in {self.inside(waits[0]) if len(waits) == 1 else words.named(waits[0].op)}"
@@ -145,6 +159,11 @@ class Situation:
             holds_up = any(wait.age_s > 0.5 for wait in self.graph.holding.get(facts.rank, ()))
             return "busy" if holds_up else "running"
         return "busy" if report.activity.busy else "idle"
+
+
+def _within_timeout(seconds: float, wait: Wait | None) -> float:
+    timeout_s = wait.timeout_s if wait else None
+    return timeout_s / 2 if timeout_s and timeout_s / 2 < seconds else seconds
 
 
 def _survey(ranks: Iterable[RankFacts]) -> tuple[list[RankFacts], float]:

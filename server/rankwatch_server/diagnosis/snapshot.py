@@ -17,6 +17,8 @@ KEPT_FIRST_PASSES = 8
 KEPT_PASSES = 48
 KEPT_FIRSTS = 32
 KEPT_TRAIL = 12
+#: A wait that fails after this share of its timeout has timed out.
+TIMED_OUT = 0.9
 
 
 class Moment(msgspec.Struct, array_like=True, gc=False):
@@ -144,7 +146,20 @@ class RankFacts:
     @property
     def lost_a_peer(self) -> bool:
         """It failed because another rank went, or never came."""
-        return self.report.error is not None and self.report.error.cause == "peer"
+        if self.report.error is not None:
+            return self.report.error.cause == "peer"
+        return self.lost_at is not None and self.was_aborted
+
+    @property
+    def was_aborted(self) -> bool:
+        """It vanished once its device had overrun a timeout, which is what a watchdog does."""
+        if self.lost_at is None or self.evidence is None or not self.report.evidence_holds:
+            return False
+        since_s = self.lost_at - self.evidence_at
+        return any(
+            op.on_device and op.timeout_s and op.age_s + since_s >= TIMED_OUT * op.timeout_s
+            for op in self.evidence.pending
+        )
 
     @property
     def collectives(self) -> int:

@@ -102,6 +102,12 @@ def _activity(situation: Situation, state: RunState) -> str:
     stopped = f"nothing has advanced for {words.duration(situation.now - moved_at)}"
     if graph.waits:
         wait = graph.waits[0]
+        if wait.is_connecting and not wait.unobserved:
+            return (
+                f"{words.ranks(sorted(wait.waiters), 'has', 'have')} been setting up a "
+                f"communicator in {situation.inside(wait)} for {words.duration(wait.age_s)}, "
+                "which can take minutes"
+            )
         waiting = words.ranks(sorted(wait.waiters), "waits", "wait")
         unseen = words.ranks(wait.unobserved, "is", "are") if wait.unobserved else ""
         return f"{stopped}: {waiting} in {situation.inside(wait)}" + (

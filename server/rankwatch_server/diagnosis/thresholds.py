@@ -21,6 +21,9 @@ class Thresholds(BaseModel):
     join_s: float = Field(
         20.0, gt=0, description="Seconds without an arrival after which start-up has failed."
     )
+    connect_s: float = Field(
+        180.0, gt=0, description="Seconds that NCCL may take to make a communicator and connect."
+    )
     survivors_s: float = Field(
         2.0, ge=0, description="Seconds to wait for the others' last reports when a rank goes."
     )

@@ -59,6 +59,7 @@ def _groups(digests: dict[int, list[Digest]], world_size: int) -> dict[str, Grou
             backend=backends.get(name, ""),
             description=described[name],
             on_device=backends.get(name) != "gloo",
+            untimed=backends.get(name, "nccl") != "nccl",
         )
         for name in users
     }
@@ -79,7 +80,8 @@ def _count_by_status(digests: dict[int, list[Digest]]) -> None:
     for each in everything:
         ids = _status_ids(each)
         for name in channels.keys() & each.groups.keys() - messaging:
-            count = each.enqueued.get(ids.get(name, usual_ids[name]), 0)
+            reading = each.enqueued.get(ids.get(name, usual_ids[name]), -1)
+            count = recording.status_number(reading, channels[name].rpartition("/")[2])
             # A status counts messages too. One beyond what any peer has issued is such a count.
             if "gloo" not in each.backends and 0 < count <= highest[name]:
                 each.issued.setdefault(channels[name], count)

@@ -13,7 +13,7 @@ import msgspec
 from rankwatch.protocol import Op
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.graph import first_timeout, line_of, waiters_of
+from rankwatch_server.diagnosis.graph import CREATIONS, first_timeout, line_of, waiters_of
 from rankwatch_server.diagnosis.rules.rank_exhausted import is_in_loop
 from rankwatch_server.diagnosis.situation import Situation
 
@@ -244,9 +244,8 @@ def _cycle(situation: Situation) -> Finding | None:
         return None
     sides = [Side(sorted(wait.waiters), next(iter(wait.waiters.values()))) for wait in waits]
     names = {side.op.name for side in sides}
-    kind = (
-        "creation" if "new_group" in names else "transfer" if names & {"send", "recv"} else "order"
-    )
+    kind = "transfer" if names & {"send", "recv"} else "order"
+    kind = "creation" if names.intersection(CREATIONS[1:]) else kind
     heading = (
         "ranks create groups differently" if kind == "creation" else "ranks wait for each other"
     )

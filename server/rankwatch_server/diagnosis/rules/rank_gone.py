@@ -145,13 +145,10 @@ def _left_the_group(situation: Situation) -> Finding | None:
 
 
 def _exited(situation: Situation) -> Finding | None:
-    victims = [facts for facts in situation.raised if facts.lost_a_peer]
+    victims = [facts for facts in (*situation.raised, *situation.departed) if facts.lost_a_peer]
     noticed_at = min((facts.error_at or facts.at for facts in victims), default=float("inf"))
     # A rank that its peers timed out on was alive until then, whatever became of it afterwards.
-    timed_out = any(
-        wait.failed and wait.timeout_s and wait.age_s > 0.9 * wait.timeout_s
-        for wait in situation.graph.waits
-    )
+    timed_out = any(wait.timed_out for wait in situation.graph.waits)
     leavers = [
         facts
         for facts in situation.departed

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from rankwatch.protocol import Doing, Frame
-from rankwatch_server.diagnosis import doing, words
+from rankwatch_server.diagnosis import doing, silence, words
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.graph import Wait, first_timeout, waiters_of
 from rankwatch_server.diagnosis.situation import Situation
@@ -28,6 +28,7 @@ _CURES: dict[Doing, str] = {
     "closing": "Have all ranks finish their collectives before any of them shuts down.",
 }
 _EXPECTED = "If the wait is intended, declare it: `with rankwatch.phase(name, expect_s=…)`."
+_SPINS = "it has not left that line, as when it waits for its GPU or is in one long native call"
 _GENERAL_CURE = f"Check what this line is waiting for, and whether it can ever happen. {_EXPECTED}"
 
 
@@ -35,15 +36,18 @@ def find(situation: Situation) -> Finding | None:
     graph = situation.graph
     held_up = {wait for rank in graph.roots for wait in graph.holding[rank]}
     overdue = {wait for wait in held_up if _is_overdue(situation, wait)}
+    silent = silence.explain(situation)
+    presumed = set(silent.waiting)
     culprits = [
         rank
         for rank in graph.roots
-        if any(
+        if rank not in presumed
+        and any(
             wait in overdue and _is_stalled(situation, rank, wait) for wait in graph.holding[rank]
         )
     ]
     if not culprits:
-        return _everyone_idle(situation)
+        return _behind_silence(situation, silent) if presumed else _everyone_idle(situation)
     waits = graph.behind(culprits)
     dumpless = [
         r for r in culprits if situation.snapshot.recorded and situation.state(r) == "silent"
@@ -60,13 +64,55 @@ def find(situation: Situation) -> Finding | None:
         kind="rank_stalled",
         severity=situation.stall_severity(waits),
         culprits=culprits,
-        waiting=waiters_of(waits, but=culprits),
+        waiting=sorted(presumed.union(waiters_of(waits, but=culprits))),
         summary=words.sentence(f"{_who_does_what(alike)}; {situation.they_wait(waits, culprits)}"),
-        why=words.sentences(why, unsure, _chain(situation, waits)),
+        why=words.sentences(why, unsure, _silence(silent), _chain(situation, waits)),
         next=cure,
         location=location,
         timeout_at=first_timeout(waits),
         details={"doing": facts.report.activity.doing},
+    )
+
+
+def _behind_silence(situation: Situation, silent: silence.Silence) -> Finding | None:
+    """No rank that waits for the idle ones can say so."""
+    unheard_s = situation.now - max(situation.ranks[rank].at for rank in silent.waiting)
+    idle = [situation.ranks[rank] for rank in silent.idle]
+    idle = [facts for facts in idle if not situation.is_expected(facts)]
+    waited_s = min([unheard_s, *(facts.report.activity.idle_s for facts in idle)])
+    works = not {"busy", "running"}.isdisjoint(situation.states.values())
+    if not idle or works or waited_s < situation.stall_s():
+        return None
+    culprits, waits = [facts.rank for facts in idle], situation.graph.behind(silent.waiting)
+    alike: dict[str, list[int]] = defaultdict(list)
+    for facts in idle:
+        alike[doing.idling(facts)].append(facts.rank)
+    why, cure, location = _explain(situation, idle[0])
+    they = words.ranks(silent.waiting, "has", "have")
+    return Finding(
+        kind="rank_stalled",
+        severity="critical" if waited_s >= situation.critical_s() else "warning",
+        culprits=culprits,
+        waiting=sorted({*silent.waiting, *waiters_of(waits)}),
+        summary=words.sentence(
+            f"{_who_does_what(alike)}; {they} fallen silent, "
+            f"{'' if silent.is_proven else 'probably '}waiting for {words.them(culprits)}"
+        ),
+        why=words.sentences(why, _silence(silent)),
+        next=cure,
+        location=location,
+        timeout_at=first_timeout(waits),
+        details={"doing": idle[0].report.activity.doing},
+    )
+
+
+def _silence(silent: silence.Silence) -> str | None:
+    if not silent.waiting:
+        return None
+    when = "had issued more collectives" if silent.is_proven else "advanced until then"
+    return (
+        f"{words.ranks(silent.waiting)} {when}, and went silent. A rank does so when it waits in a "
+        "kernel's launch, which can hold the GIL"
     )
 
 
@@ -120,6 +166,7 @@ def _explain(situation: Situation, facts: RankFacts) -> tuple[str, str, Frame | 
     why = words.sentences(
         f"rank {rank} has done no work for {words.duration(activity.idle_s)}"
         f"{words.at(where)}{inside}",
+        _SPINS if activity.doing == "device" else None,
         worker and f"its {worker[0]} is stuck{words.at(worker[1])}, in {worker[1].function}",
         f"one of its threads died of {doing.exception(died)}{words.at(died.site)}"
         if died
@@ -192,10 +239,7 @@ def _everyone_idle(situation: Situation) -> Finding | None:
     if any(situation.state(f.rank) != "idle" or situation.is_expected(f) for f in live):
         return None
     idle_s = min(facts.report.activity.idle_s for facts in live)
-    in_loop = situation.step_s > 0 and all(
-        (walk := f.current_pass()) and walk.state == "open" for f in live
-    )
-    critical_s = max(situation.thresholds.critical_s, 2 * situation.stall_s())
+    in_loop, critical_s = situation.is_in_a_loop(), situation.critical_s()
     unwakeable = all(f.report.activity.doing in ("lock", "debugger", "input") for f in live)
     if idle_s < (situation.stall_s() if in_loop or unwakeable else critical_s):
         return None

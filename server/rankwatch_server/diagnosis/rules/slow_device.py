@@ -1,7 +1,8 @@
-"""A slow device, from timed operations: its peers spend their time in them, and it does not."""
+"""A slow device: its peers spend their time in operations, and it does not."""
 
 from __future__ import annotations
 
+import dataclasses
 import statistics
 
 from rankwatch.protocol import pair_lane
@@ -9,8 +10,32 @@ from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.situation import Situation
 
+#: A rank whose device has work left for more of the time than this may be late at no cost.
+MAX_BACKLOG = 0.2
+
+_CURE = (
+    "Check that rank's GPU for throttling and other processes with `nvidia-smi -q`, and whether "
+    "the rank gets larger batches."
+)
+
+
+def confirm(situation: Situation, late: Finding) -> Finding | None:
+    """A rank that is late to issue its operations holds up its peers, if they then finish at once.
+
+    That needs no timing, but it shows a slow GPU only where the CPU waits for it before the call.
+    """
+    limit = MAX_BACKLOG * (2 if situation.previous("straggler") else 1)
+    backlogs = [situation.ranks[rank].report.backlog_share for rank in late.culprits]
+    if late.details["moving"] or any(share is None or share > limit for share in backlogs):
+        return None
+    why = words.sentences(
+        late.why, "its operations finish as soon as it issues them, so its peers' GPUs wait for it"
+    )
+    return dataclasses.replace(late, why=why, next=f"{_CURE} A busy host would look the same.")
+
 
 def find(situation: Situation) -> Finding | None:
+    """From the time that each device spends in operations, which needs timing."""
     needed = situation.thresholds.straggler_share
     shares = {
         facts.rank: facts.report.communication_share
@@ -50,8 +75,7 @@ def find(situation: Situation) -> Finding | None:
             f"rank {worst}'s device spends {shares[worst]:.0%} of its time in collectives and its "
             f"peers' {shares[worst] + lost[worst]:.0%}, so it keeps arriving last"
         ),
-        next="Check that rank's GPU for throttling and other processes with `nvidia-smi -q`, and "
-        "whether the rank gets larger batches.",
+        next=_CURE,
         details={"cause": "compute", "share": round(lost[worst], 2), "moving": False},
     )
 

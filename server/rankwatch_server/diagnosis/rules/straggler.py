@@ -45,7 +45,8 @@ def find(situation: Situation) -> Finding | None:
     found = _by_counts(situation)
     if found is not None and found.details["cause"] not in ("data", "gc"):
         groups = situation.ranks[found.culprits[0]].groups.values()
-        found = None if any(group.on_device for group in groups) else found
+        if any(group.on_device for group in groups):
+            found = slow_device.confirm(situation, found)
     return found or slow_device.find(situation)
 
 

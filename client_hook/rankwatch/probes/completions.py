@@ -1,0 +1,76 @@
+"""Follows a device through its queue, by the recorder's status, which is cheap to read.
+
+The CPU runs ahead of the device, so an operation that finishes is progress too.
+"""
+
+from __future__ import annotations
+
+import collections
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rankwatch.backends import Backend
+from rankwatch.facts import facts
+from rankwatch.probes import groups, recorder
+from rankwatch.protocol import SLOT_S
+
+Statuses = Mapping[str, Mapping[str, Any]]
+
+#: A status lists every group's members, so in a large world it is read less often.
+MAX_TIME_SHARE = 0.002
+#: The readings that a share needs, and those that it covers. Ranks see their backlogs at the same
+#: instants, but each has its own watchdog to say what has started, so that share is the noisier.
+BACKLOG_READINGS = 50, 100
+STARTED_READINGS = 200, 600
+
+
+class Completions:
+    """One rank's readings."""
+
+    def __init__(self) -> None:
+        #: When the device was last seen to finish something.
+        self.moved_at = 0.0
+        self._completed: list[int] = []
+        self._backlogs: collections.deque[bool] = collections.deque(maxlen=BACKLOG_READINGS[1])
+        self._started: collections.deque[bool] = collections.deque(maxlen=STARTED_READINGS[1])
+        self._due_at = 0.0
+
+    def read(self) -> None:
+        now, began = time.monotonic(), time.thread_time()
+        if now < self._due_at or groups.is_forming():
+            return
+        lanes = [lane for lane in groups.used_lanes() if lane.group.on_device]
+        backends = readable_backends(lanes)
+        found = [each for backend in backends for each in recorder.statuses(backend).values()]
+        if not found:
+            return
+        completed = [int(status["last_completed_collective"]) for status in found]
+        if completed != self._completed:
+            self._completed, self.moved_at = completed, now
+            # A status does not say whose operation it was, and a helper's is no progress.
+            facts.completions += not any(lane.background for lane in lanes)
+        self._backlogs.append(has_backlog(found))
+        if any(map(recorder.is_timed, backends)):
+            started = [int(status["last_started_collective"]) for status in found]
+            self._started.append(any(map(int.__gt__, started, completed)))
+        self._due_at = now + max(SLOT_S / 10, (time.thread_time() - began) / MAX_TIME_SHARE)
+
+    def backlog_share(self) -> float | None:
+        return _share(self._backlogs, BACKLOG_READINGS[0])
+
+    def communication_share(self) -> float | None:
+        return _share(self._started, STARTED_READINGS[0])
+
+
+def readable_backends(lanes: Iterable[groups.GroupLane]) -> list[Backend]:
+    found = {lane.device_backend for lane in lanes}
+    return sorted(backend for backend in found if backend and recorder.is_readable(backend))
+
+
+def has_backlog(statuses: Iterable[Mapping[str, Any]]) -> bool:
+    return any(s["last_enqueued_collective"] != s["last_completed_collective"] for s in statuses)
+
+
+def _share(readings: collections.deque[bool], needed: int) -> float | None:
+    return round(sum(readings) / len(readings), 2) if len(readings) >= needed else None

@@ -1,0 +1,196 @@
+"""Reads the operations of this rank's groups from their backends' Flight Recorders."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rankwatch import recording
+from rankwatch.backends import Backend
+from rankwatch.calls import Call
+from rankwatch.facts import facts
+from rankwatch.probes import completions, devices, recorder, replicas, stacks
+from rankwatch.probes.groups import GroupLane
+from rankwatch.protocol import Frame, Op
+from rankwatch.recording import Entry
+
+
+class DeviceBusyError(Exception):
+    """The device is working through its queue, or a graph is being captured. Ask again later."""
+
+
+@dataclass
+class Recorded:
+    """What the recorders show, and what they do not."""
+
+    ops: list[Op] = field(default_factory=list)
+    issued: dict[str, int] = field(default_factory=dict)
+    #: The keys of the groups that a recorder covers, each with whether that is the device's.
+    covered: set[tuple[str, bool]] = field(default_factory=set)
+    #: The ids of the notes that were matched with an entry.
+    matched: set[int] = field(default_factory=set)
+    #: Groups whose batches of messages leave the recorder as soon as they are issued.
+    blind_to_batches: set[str] = field(default_factory=set)
+    #: Groups whose last collective has been counted, but not launched.
+    unlaunched: list[GroupLane] = field(default_factory=list)
+
+
+def read(lanes: list[GroupLane], notes: list[Call], *, working: bool, settled: bool) -> Recorded:
+    """A rank that is ``working`` wants the GIL, so only a device's backlog is read then.
+
+    A device that has not ``settled`` may be in a capture that native code began.
+    """
+    recorded = Recorded()
+    for backend in {lane.host_backend for lane in lanes}:
+        own = [lane for lane in lanes if lane.host_backend == backend]
+        if backend and _has_recorded(backend, own):
+            _read_host(backend, own, notes, recorded, working=working)
+    for backend in {lane.device_backend for lane in lanes}:
+        own = [lane for lane in lanes if lane.device_backend == backend]
+        if backend and _has_recorded(backend, own):
+            _read_device(backend, own, notes, recorded, working=working, settled=settled)
+    return recorded
+
+
+def _has_recorded(backend: Backend, lanes: list[GroupLane]) -> bool:
+    gap = f"recorder of {backend.name}"
+    if recorder.is_readable(backend) and recorder.statuses(backend):
+        facts.gaps.pop(gap, None)
+        return True
+    # A group's count is its device's, if it has one, and NCCL connects before it records.
+    counted = [lane for lane in lanes if backend.on_device or not lane.device_backend]
+    if any(lane.count > 1 or len(lane.device_messages) > 1 for lane in counted):
+        facts.gaps[gap] = recorder.absence(backend)
+    return False
+
+
+def _read_host(
+    backend: Backend, lanes: list[GroupLane], notes: list[Call], into: Recorded, *, working: bool
+) -> None:
+    if working:
+        into.covered.update((lane.key, False) for lane in lanes)
+        return
+    dump = recorder.entries(backend, only_active=False)
+    # Our notes have gloo's messages with their tags, in every release.
+    dump["entries"] = [entry for entry in dump.get("entries", ()) if not entry.get("is_p2p")]
+    found = _parse(backend, dump, lanes, {}, notes, into)
+    newest = {recording.group_name(entry): entry for entry in dump["entries"]}
+    for lane in lanes:
+        if f"{lane.key}/{backend.name}" in into.issued or lane.device_backend:
+            into.covered.add((lane.key, False))
+        last = newest.get(lane.group.name, {})
+        # Which of the recorder's numbers follows torch's own count depends on the release.
+        keys = [key for key in ("collective_seq_id", "op_id") if last.get(key) == lane.count]
+        for entry, op in found if keys and not lane.device_backend else ():
+            if op.group == lane.key:
+                op.index = entry[keys[0]]
+
+
+def _read_device(
+    backend: Backend,
+    lanes: list[GroupLane],
+    notes: list[Call],
+    into: Recorded,
+    *,
+    working: bool,
+    settled: bool,
+) -> None:
+    """Only unfinished entries are read. The groups' counts say what else has been issued."""
+    statuses = recorder.statuses(backend)
+    counts = {f"{lane.key}/{backend.name}": max(lane.count, lane.noted) for lane in lanes}
+    found: list[tuple[Entry, Op]] = []
+    if not working or completions.has_backlog(statuses.values()):
+        with devices.may_query() as allowed:
+            if backend.own_dump and not (allowed and settled):
+                raise DeviceBusyError
+            dump = recorder.entries(backend, only_active=True)
+        # A recorder that is filled from outside numbers operations in a way of its own.
+        totals = facts.issued.copy() | ({} if backend.own_dump else counts)
+        found = _parse(backend, dump, lanes, totals, notes, into)
+    if not recorder.is_readable(backend):
+        return
+    into.covered.update((lane.key, True) for lane in lanes)
+    into.issued.update({key: max(count, into.issued.get(key, 0)) for key, count in counts.items()})
+    if backend.own_dump:
+        enqueued = [int(status["last_enqueued_collective"]) for status in statuses.values()]
+        plain = [lane for lane in lanes if lane.count > lane.captured and not lane.device_messages]
+        alike = [lane.count for lane in plain]
+        into.unlaunched += [x for x in plain if enqueued.count(x.count) < alike.count(x.count)]
+    for _, op in found:
+        op.site = op.site or _likely_site(op, notes)
+
+
+def _parse(
+    backend: Backend,
+    dump: recorder.Dump,
+    lanes: list[GroupLane],
+    totals: dict[str, int],
+    notes: list[Call],
+    into: Recorded,
+) -> list[tuple[Entry, Op]]:
+    by_name, captures = {lane.group.name: lane for lane in lanes}, devices.captures()
+    entries = []
+    for entry in dump.get("entries", ()):
+        lane, at_ns = by_name.get(recording.group_name(entry)), entry["time_created_ns"]
+        # An older entry belongs to a destroyed group whose name has been given out again.
+        if lane is None or at_ns < lane.born_ns:
+            continue
+        if not recording.is_untracked(entry):
+            entries.append(entry)
+        elif entry.get("is_p2p"):
+            into.blind_to_batches.add(lane.key)
+        else:
+            recorder.refuse(backend, f"{backend.name} does not tell torch when it has finished")
+            return []
+    if backend.on_device and captures:
+        entries = [e for e in entries if not any(e["time_created_ns"] in x for x in captures)]
+
+    def group_of(entry: Entry) -> tuple[str, Sequence[int]]:
+        lane = by_name[recording.group_name(entry)]
+        return lane.key, lane.members
+
+    found, issued = recording.read(dump | {"entries": entries}, group_of, time.time_ns(), totals)
+    helpers = {str(thread.ident) for thread in threading.enumerate() if _is_helper(thread)}
+    for entry, op in found:
+        op.background = str(entry.get("thread_id")) in helpers
+        if (call := _note_of(op, entry["time_created_ns"], notes)) is not None:
+            _annotate(op, call)
+            into.matched.add(id(call))
+    into.ops += [op for _, op in found]
+    into.issued.update(issued)
+    return found
+
+
+def _is_helper(thread: threading.Thread) -> bool:
+    return thread.ident != facts.training_thread and not isinstance(thread, threading._DummyThread)
+
+
+def _note_of(op: Op, created_ns: int, notes: list[Call]) -> Call | None:
+    """The call during which the entry was made."""
+    for call in notes:
+        during = call.is_recorded and call.began_ns <= created_ns <= call.returned_ns
+        # gloo records a reduce_scatter as the all_reduce that it is made of, before torch 2.16.
+        named = call.name == op.name or (call.name, op.name) == ("reduce_scatter", "all_reduce")
+        if during and named and call.group.id == op.group:
+            return call
+    return None
+
+
+def _annotate(op: Op, call: Call) -> None:
+    op.name, op.root, op.reduction = call.name, call.root, call.reduction
+    op.site = stacks.locate(call.site)
+    op.awaited, op.background = call.awaited, call.background
+    op.connecting = op.on_device and call.is_under_way()
+    if call.state == "failed":
+        op.state = "failed"
+
+
+def _likely_site(op: Op, notes: list[Call]) -> Frame | None:
+    """A device's stack shows some later line. Our notes are short, and lack DDP's collectives."""
+    for call in reversed(notes):
+        alike = (call.group.id, call.name, call.peer) == (op.group, op.name, op.peer)
+        if alike and call.shape is not None and [list(call.shape)] == op.shapes:
+            return stacks.locate(call.site)
+    return stacks.locate(replicas.forward_line(op.group)) if op.name == "all_reduce" else None
