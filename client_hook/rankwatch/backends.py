@@ -13,6 +13,8 @@ class Backend(NamedTuple):
     #: such a recorder queries device events. Other backends are recorded from outside, from torch
     #: 2.15, as torch/csrc/distributed/c10d/hooks/FlightRecorderHook.hpp describes.
     own_dump: str = ""
+    #: A lone send or receive can run on a communicator of its pair's, beside the group's others.
+    has_pairs: bool = False
     known: bool = True
 
 
@@ -21,9 +23,9 @@ _KNOWN = {
     for backend in (
         Backend("gloo", on_device=False),
         Backend("mpi", on_device=False),
-        Backend("nccl", on_device=True, own_dump="_dump_nccl_trace"),
+        Backend("nccl", on_device=True, own_dump="_dump_nccl_trace", has_pairs=True),
         Backend("nccl2", on_device=True),
-        Backend("nccl-lazy", on_device=True),
+        Backend("nccl-lazy", on_device=True, has_pairs=True),
         Backend("xccl", on_device=True, own_dump="_dump_xccl_trace", known=False),
     )
 }

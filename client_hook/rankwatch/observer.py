@@ -63,7 +63,7 @@ class Observer:
         self._brisk_reports = 0
 
     def glance(self) -> None:
-        guarded("completions", self._completions.read)
+        guarded("completions", self._completions.sample)
         guarded("activity", self._activity.glance)
 
     def is_quiet(self) -> bool:
@@ -171,8 +171,10 @@ class Observer:
             self._evidence = report.evidence = budget.fit_evidence(found, self.world_size)
             self._dump_gap_s = min(2 * self._dump_gap_s, MAX_DUMP_GAP_S) if holds else 2.0
             self._dumped_at, self._is_partial = time.monotonic(), working
+            self._completions.read()
             self.sampler.read()
             holds = self.sampler.progress == before
+            report.quiet_s = report.quiet_s if holds else 0.0
             self._evidence_for = holds and self._situation(activity.doing, stack)
         report.evidence_holds = holds
 

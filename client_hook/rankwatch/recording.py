@@ -15,6 +15,10 @@ Entry = Mapping[str, Any]
 #: Gives an entry's group, as its id and its global ranks, or None to leave the entry out.
 GroupOf = Callable[[Entry], "tuple[str, Sequence[int]] | None"]
 
+#: A key that the hook adds to a message's entry, where the recorder does not show its batch: a
+#: number that the batch's messages share, or 0 for a lone one.
+BATCH = "rankwatch_batch"
+
 RECENT = 32
 #: Of the operations that are queued behind the first unfinished one, so many count as recent.
 AHEAD = 8
@@ -220,7 +224,6 @@ def _reached(items: list[_Item]) -> int:
     """The index of the last operation that the device has plainly come to.
 
     It has passed whatever precedes a finished operation, or a gap where one was left out.
-    Messages that are posted in a row run side by side.
     """
     reached = 0
     for index, item in enumerate(items):
@@ -228,11 +231,34 @@ def _reached(items: list[_Item]) -> int:
             reached = index + 1
         elif index and _skips(items[index - 1], item):
             reached = index
-    while reached + 1 < len(items) and all(
-        item.entry.get("is_p2p") for item in items[reached : reached + 2]
-    ):
+    while reached + 1 < len(items) and _run_together(items[reached], items[reached + 1]):
         reached += 1
     return reached
+
+
+def _run_together(one: _Item, other: _Item) -> bool:
+    """Of two messages in a row. A group's batches share a stream, as do a pair's lone messages."""
+    if not (one.entry.get("is_p2p") and other.entry.get("is_p2p")):
+        return False
+    batches = _batch_of(one), _batch_of(other)
+    if None in batches or group_name(one.entry) != group_name(other.entry):
+        return True
+    if any(batches):
+        return batches[0] == batches[1]
+    return backends.named(backend_of(one.entry)).has_pairs and _peer(one.entry) != _peer(
+        other.entry
+    )
+
+
+def _batch_of(item: _Item) -> int | None:
+    if backends.named(backend_of(item.entry)).own_dump:
+        return 0 if item.holder is item.entry else id(item.holder)
+    return item.entry.get(BATCH)
+
+
+def _peer(entry: Entry) -> str | None:
+    route = _ROUTE.search(entry["profiling_name"])
+    return route[3] if route else None
 
 
 def _skips(before: _Item, item: _Item) -> bool:

@@ -50,6 +50,7 @@ def build(name):
     if not conda and pip[0].startswith("torch=="):
         _run(sys.executable, "-m", "venv", "--without-pip", folder)
         installer = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", folder]
+        installer.append("--compile-bytecode")
     elif not conda:
         _run(sys.executable, "-m", "venv", folder)
         (packages,) = folder.glob("lib/python*/site-packages")

@@ -43,7 +43,6 @@ _ROOTED = {"broadcast", "reduce", "gather", "scatter"}
 _REDUCING = {"all_reduce", "reduce", "reduce_scatter"}
 _EXCHANGING = {"all_reduce", "broadcast", "all_gather", "reduce_scatter"}
 
-MAX_ROUTES = 64
 #: In place of a call's result. None is a result: NCCL gives it while it coalesces.
 _RAISED: Any = object()
 
@@ -236,9 +235,8 @@ def _note_transfer(lane: GroupLane, rank: int, method: str, args: tuple[Any, ...
     source, target = (rank, other) if name == "send" else (other, rank)
     call.channel = message_channel(lane.key, source, target, call.tag)
     call.number = calls.issue(call.channel)
-    routes = lane.device_messages
-    if call.on_device and (call.channel in routes or len(routes) < MAX_ROUTES):
-        routes[call.channel] = call
+    if call.on_device:
+        lane.note_device_message(call)
     call.is_recorded = call.on_device
     if peer is not None:
         key = pair_lane(rank, peer)

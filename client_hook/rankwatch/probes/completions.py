@@ -8,14 +8,12 @@ from __future__ import annotations
 import collections
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from rankwatch.backends import Backend
 from rankwatch.facts import facts
 from rankwatch.probes import groups, recorder
 from rankwatch.protocol import SLOT_S
 
-Statuses = Mapping[str, Mapping[str, Any]]
+Status = Mapping[str, int]
 
 #: A status lists every group's members, so in a large world it is read less often.
 MAX_TIME_SHARE = 0.002
@@ -23,6 +21,8 @@ MAX_TIME_SHARE = 0.002
 #: instants, but each has its own watchdog to say what has started, so that share is the noisier.
 BACKLOG_READINGS = 50, 100
 STARTED_READINGS = 200, 600
+
+_STARTED, _COMPLETED = "last_started_collective", "last_completed_collective"
 
 
 class Completions:
@@ -36,25 +36,29 @@ class Completions:
         self._started: collections.deque[bool] = collections.deque(maxlen=STARTED_READINGS[1])
         self._due_at = 0.0
 
-    def read(self) -> None:
+    def sample(self) -> None:
         now, began = time.monotonic(), time.thread_time()
-        if now < self._due_at or groups.is_forming():
+        if now < self._due_at or not (found := self.read()):
             return
+        self._backlogs.append(has_backlog(found))
+        if recorder.is_timed():
+            self._started.append(any(s[_STARTED] > s[_COMPLETED] for s in found))
+        self._due_at = now + max(SLOT_S / 10, (time.thread_time() - began) / MAX_TIME_SHARE)
+
+    def read(self) -> list[Status]:
+        """Count the device's progress, and give each group's status."""
+        if groups.is_forming():
+            return []
         lanes = [lane for lane in groups.used_lanes() if lane.group.on_device]
-        backends = readable_backends(lanes)
+        used = {lane.device_backend for lane in lanes}
+        backends = sorted(backend for backend in used if backend and recorder.is_readable(backend))
         found = [each for backend in backends for each in recorder.statuses(backend).values()]
-        if not found:
-            return
-        completed = [int(status["last_completed_collective"]) for status in found]
+        completed = [status[_COMPLETED] for status in found]
         if completed != self._completed:
-            self._completed, self.moved_at = completed, now
+            self._completed, self.moved_at = completed, time.monotonic()
             # A status does not say whose operation it was, and a helper's is no progress.
             facts.completions += not any(lane.background for lane in lanes)
-        self._backlogs.append(has_backlog(found))
-        if any(map(recorder.is_timed, backends)):
-            started = [int(status["last_started_collective"]) for status in found]
-            self._started.append(any(map(int.__gt__, started, completed)))
-        self._due_at = now + max(SLOT_S / 10, (time.thread_time() - began) / MAX_TIME_SHARE)
+        return found
 
     def backlog_share(self) -> float | None:
         return _share(self._backlogs, BACKLOG_READINGS[0])
@@ -63,13 +67,8 @@ class Completions:
         return _share(self._started, STARTED_READINGS[0])
 
 
-def readable_backends(lanes: Iterable[groups.GroupLane]) -> list[Backend]:
-    found = {lane.device_backend for lane in lanes}
-    return sorted(backend for backend in found if backend and recorder.is_readable(backend))
-
-
-def has_backlog(statuses: Iterable[Mapping[str, Any]]) -> bool:
-    return any(s["last_enqueued_collective"] != s["last_completed_collective"] for s in statuses)
+def has_backlog(statuses: Iterable[Status]) -> bool:
+    return any(status["last_enqueued_collective"] != status[_COMPLETED] for status in statuses)
 
 
 def _share(readings: collections.deque[bool], needed: int) -> float | None:

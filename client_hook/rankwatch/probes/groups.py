@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 #: After this long, the groups that are left wait for the next look.
 LOOK_S = 0.002
 MAX_GENERATIONS = 10_000
+MAX_ROUTES = 64
+KEPT_BATCHES = 1024
 
 #: Called on the job's thread once torch has said which rank this process is.
 on_placement: Callable[[], None] = lambda: None  # noqa: E731
@@ -63,6 +65,9 @@ class GroupLane(Lane):
         self.transferring = 0
         #: The last message on each of the device's routes.
         self.device_messages: dict[str, calls.Call] = {}
+        #: When each batch of messages began, and each row of lone ones, and which of them it was.
+        self.batches: collections.deque[tuple[int, bool]] = collections.deque(maxlen=KEPT_BATCHES)
+        self._batch: object = ()
         #: The count at the last call from Python, and at the end of the last graph's capture.
         self.noted = self.captured = 0
         #: The last replay of a graph that holds its collectives, and the count at that time.
@@ -92,6 +97,14 @@ class GroupLane(Lane):
         listed = self.alive() in _c10d._world.pg_map
         self._was_listed = self._was_listed or listed or self.count > 0
         return self._was_listed and not listed
+
+    def note_device_message(self, call: calls.Call) -> None:
+        if call.channel in self.device_messages or len(self.device_messages) < MAX_ROUTES:
+            self.device_messages[call.channel] = call
+        batch = _c10d._world.pg_coalesce_state.get(self.alive())  # a new list for each
+        if batch is not self._batch:
+            self._batch = batch
+            self.batches.append((time.time_ns(), batch is not None))
 
     def pause_count(self) -> int | None:
         """Leave out what torch counts from here to ``resume_count``, which takes the result."""

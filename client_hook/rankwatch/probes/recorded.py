@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from rankwatch import recording
 from rankwatch.backends import Backend
@@ -151,6 +153,8 @@ def _parse(
         lane = by_name[recording.group_name(entry)]
         return lane.key, lane.members
 
+    for lane in lanes:
+        _mark_batches(lane, entries)
     found, issued = recording.read(dump | {"entries": entries}, group_of, time.time_ns(), totals)
     helpers = {str(thread.ident) for thread in threading.enumerate() if _is_helper(thread)}
     for entry, op in found:
@@ -161,6 +165,15 @@ def _parse(
     into.ops += [op for _, op in found]
     into.issued.update(issued)
     return found
+
+
+def _mark_batches(lane: GroupLane, entries: list[dict[str, Any]]) -> None:
+    batches = tuple(lane.batches)
+    for entry in entries if batches else ():
+        if entry.get("is_p2p") and recording.group_name(entry) == lane.group.name:
+            place = bisect.bisect(batches, (entry["time_created_ns"], True))
+            if place:
+                entry[recording.BATCH] = place if batches[place - 1][1] else 0
 
 
 def _is_helper(thread: threading.Thread) -> bool:

@@ -30,7 +30,7 @@ _c10d: Any = None
 _version: tuple[int, ...] = ()
 #: Why a backend's recorder is not read, although it has one.
 _refusals: dict[Backend, str] = {}
-_timed: set[Backend] = set()
+_is_timed = False
 
 
 def attach(torch: Any) -> None:
@@ -53,6 +53,7 @@ def attach(torch: Any) -> None:
 
 def meet(backend: Backend) -> None:
     """Note the settings of a backend that has just been made, which is when it reads them."""
+    global _is_timed
     if not backend.known:
         facts.gaps[f"backend {backend.name}"] = (
             f"rankwatch does not know the backend {backend.name!r}. It is judged by its counts, "
@@ -69,7 +70,7 @@ def meet(backend: Backend) -> None:
             "that hangs may look like the network, and a slow one may not be seen."
         )
     elif _is_set(_TIMING_VARIABLES):
-        _timed.add(backend)
+        _is_timed = True
     else:
         facts.gaps["timing"] = (
             "The Flight Recorder's timing is off, so a GPU that hangs may look like the network, "
@@ -85,9 +86,9 @@ def is_readable(backend: Backend) -> bool:
     return backend not in _refusals and _exists(backend)
 
 
-def is_timed(backend: Backend) -> bool:
-    """Its recorder shows when the device begins an operation."""
-    return backend in _timed
+def is_timed() -> bool:
+    """The device's recorder shows when an operation begins."""
+    return _is_timed
 
 
 def statuses(backend: Backend) -> dict[str, Any]:

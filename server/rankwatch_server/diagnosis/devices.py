@@ -10,8 +10,12 @@ _NEED_EVERYONE = ("all_reduce", "all_gather", "reduce_scatter", "barrier")
 
 
 class Devices:
-    def __init__(self, witnesses: list[RankFacts]) -> None:
-        """``witnesses`` are the live ranks that have sent evidence."""
+    def __init__(self, witnesses: list[RankFacts], heard_by: float) -> None:
+        """``witnesses`` are the live ranks that have sent evidence.
+
+        Every rank has had the time to report what happened before ``heard_by``. What one device
+        finished later than that says nothing against the others.
+        """
         #: What each rank's device has yet to finish, oldest first.
         self.queues: dict[int, list[Op]] = {}
         for facts in witnesses:
@@ -21,7 +25,8 @@ class Devices:
                         self.queues.setdefault(facts.rank, []).append(op)
         self.timed = any(op.started for queue in self.queues.values() for op in queue)
         self._finished: dict[str, int] = {}
-        for evidence in filter(None, [f.evidence for f in witnesses]) if self.queues else ():
+        at_rest = [f.evidence for f in witnesses if f.moved_at <= heard_by] if self.queues else []
+        for evidence in filter(None, at_rest):
             oldest = {op.channel: op.number for op in evidence.pending}
             for channel, issued in evidence.issued.items():
                 finished = oldest.get(channel, issued + 1) - 1

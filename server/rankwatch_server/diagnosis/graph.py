@@ -17,7 +17,7 @@ from operator import attrgetter
 from rankwatch.protocol import Frame, Group, Op, pair_lane
 from rankwatch_server.diagnosis.cycles import on_cycles
 from rankwatch_server.diagnosis.devices import Devices
-from rankwatch_server.diagnosis.presence import Presence
+from rankwatch_server.diagnosis.presence import MISSED_REPORTS, Presence
 from rankwatch_server.diagnosis.snapshot import TIMED_OUT, RankFacts, Snapshot
 
 IN_COMMUNICATION = ("communicating", "backward", "device")
@@ -88,7 +88,7 @@ class Graph:
         witnesses = [facts for facts in snapshot.ranks.values() if facts.evidence is not None]
         self._stopped = [facts for facts in witnesses if facts.report.evidence_holds]
         live = [f for f in witnesses if presence[f.rank] == "live"] if self._stopped else []
-        self.devices = Devices(live)
+        self.devices = Devices(live, now - MISSED_REPORTS * snapshot.interval_s)
         self.waits: list[Wait] = []
         self.waits_of: dict[int, list[Wait]] = {}
         #: Ranks with something pending, whose training thread shows no sign of waiting for it.

@@ -4,7 +4,10 @@ import gpu
 import rankwatch
 from trainers import *
 
-CASE = {"ranks": 2, "alerts": [{"kind": "collective_mismatch", "says": ["recv"], "within_s": 8}]}
+CASE = {
+    "ranks": 2,
+    "alerts": [{"kind": "collective_mismatch", "says": ["recv from rank"], "within_s": 8}],
+}
 
 rankwatch.watch()
 rank, tensor = gpu.join_group(), torch.ones(4)

@@ -12,6 +12,6 @@ CASE = {
 rankwatch.watch()
 rank = gpu.join_group()
 for index in steps(fsdp_with_tensor_parallelism(1, 4), 100):
-    if (rank, index) == (0, 13):
+    if (rank, index) == (0, 19):
         mark()
         dist.all_reduce(torch.ones(3))  # @line

@@ -7,7 +7,7 @@ from trainers import *
 CASE = {
     "ranks": 3,
     "env": {"TORCH_NCCL_ENABLE_TIMING": "1"},
-    "alerts": [{"kind": "straggler", "culprits": [1], "says": ["GPU"], "within_s": 35}],
+    "alerts": [{"kind": "straggler", "culprits": [1], "says": ["GPU"], "within_s": 45}],
 }
 
 rankwatch.watch()

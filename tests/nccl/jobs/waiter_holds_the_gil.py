@@ -14,8 +14,8 @@ CASE = {
 rankwatch.watch()
 rank = gpu.join_group()
 for index in steps(ddp(), 100):
-    if (rank, index) == (1, 23):
+    if (rank, index) == (1, 20):
         mark()
         time.sleep(300)  # @line
-    if (rank, index) == (0, 25):
+    if (rank, index) == (0, 22):
         ctypes.PyDLL(None).sleep(300)

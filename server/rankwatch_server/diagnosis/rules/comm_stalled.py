@@ -23,15 +23,21 @@ _PEER_TO_PEER = (
 
 
 def find(situation: Situation) -> Finding | None:
-    stuck = [wait for wait in situation.graph.waits if _is_stuck(situation, wait)]
+    graph = situation.graph
+    stuck = [wait for wait in graph.waits if _is_stuck(situation, wait)]
     # A device may not have come to the others, so they count only for want of any other lead.
-    inert = list(filter(situation.graph.is_inert, stuck))
-    stuck = inert if inert or situation.graph.roots else stuck
+    inert = list(filter(graph.is_inert, stuck))
+    if (
+        inert
+        or graph.roots
+        or any(wait.settled_s < situation.stall_s(wait) for wait in graph.waits)
+    ):
+        stuck = inert
     if not stuck:
         return _unseen(situation)
     wait = stuck[0]
     rank, op = next(iter(wait.waiters.items()))
-    waits = [*stuck, *situation.graph.behind(waiters_of(stuck))]
+    waits = [*stuck, *graph.behind(waiters_of(stuck))]
     members = sorted(wait.members)
     hosts = sorted({situation.ranks[member].host for member in members} - {""})
     summary, why = (_connecting if wait.is_connecting else _unfinished)(situation, wait, hosts)

@@ -6,6 +6,7 @@ Ranks meet by datagram. A rank that has died is never noticed, as over NVLink.
 import collections
 import os
 import pickle
+import queue
 import socket
 import threading
 import time
@@ -50,6 +51,17 @@ def _hang():
     threading.Event().wait()
 
 
+def _on_the_cpu(method):
+    """Block the caller as native code does, with no frame of ``threading`` on its stack."""
+
+    def blocking(*args):
+        done = queue.SimpleQueue()
+        threading.Thread(target=lambda: done.put(method(*args)), daemon=True).start()
+        done.get()
+
+    return blocking
+
+
 _socket.bind(_address(_RANK))
 threading.Thread(target=_receive, name="proxy", daemon=True).start()
 
@@ -70,6 +82,7 @@ class Communicator:
             _post(rank, key, value)
         return [_collect(rank, key) for key, rank, _ in meetings]
 
+    @_on_the_cpu
     def meet(self, purpose):
         """Block the CPU until every member has come, as ``ncclCommSplit`` does."""
         key = self._key(purpose)
@@ -81,9 +94,14 @@ class Communicator:
 
     def connect(self, routes=()):
         """A first launch connects with the CPU blocked (``NCCL_RUNTIME_CONNECT``, since 2.22)."""
+        if not self._connected.issuperset(routes or ["ring"]):
+            self._connect(routes)
+
+    @_on_the_cpu
+    def _connect(self, routes):
         if NEVER_CONNECTS:
             _hang()
-        if not routes and "ring" not in self._connected:
+        if not routes:
             self.meet("connect")
         new = [route for route in dict.fromkeys(routes) if route not in self._connected]
         self._exchange([(self._key("connect", *route), self._peer(route), None) for route in new])

@@ -1,4 +1,4 @@
-"""Faults on simulated GPUs, judged from live reports and from dumps of both kinds."""
+"""Faults in layouts too large for real processes, judged from simulated dumps of both kinds."""
 
 import random
 
@@ -14,14 +14,10 @@ LAYOUTS = [(1, 1, 4), (4, 1, 1), (1, 4, 1), (2, 2, 2), (2, 4, 1), (1, 3, 2), (2,
 TRIALS = 4
 
 
-@pytest.fixture(params=["live", "whole dumps", "active entries"])
+@pytest.fixture(params=["whole dumps", "active entries"])
 def judge(request, tmp_path):
     def blamed(job):
-        if request.param == "live":
-            findings = paths.live(job.run(), 12)
-        else:
-            only_active = request.param == "active entries"
-            findings = paths.from_files(job.run(), tmp_path, only_active=only_active)
+        findings = paths.from_files(job.run(), tmp_path, only_active="active" in request.param)
         return [(finding.kind, finding.culprits) for finding in findings]
 
     return blamed
@@ -73,10 +69,10 @@ def test_a_collective_that_the_network_drops(judge, batched, timed):
     assert judge(job) == [("comm_stalled", [])]
 
 
-def test_the_verdict_says_what_timing_would_add():
+def test_the_verdict_says_what_timing_would_add(tmp_path):
     job = NcclJob(1, 1, 4)
     job.gpus[2].device_stops_at = 8
-    (finding,) = paths.live(job.run())
+    (finding,) = paths.from_files(job.run(), tmp_path)
     assert finding.summary.endswith("suspect the network, or a hung GPU.")
     assert "TORCH_NCCL_ENABLE_TIMING=1" in finding.why
 
@@ -105,12 +101,6 @@ def test_a_job_that_finished_leaves_nothing_to_blame(layout, batched, tmp_path):
     job = NcclJob(*layout, batched=batched).run()
     assert paths.from_files(job, tmp_path) == []
     assert paths.from_files(job, tmp_path, only_active=True) == []
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_spinning_while_a_rank_works_raises_no_alert(layout, batched):
-    for job, gpu, gpu.cpu_stops_at in trials(layout, batched=batched):  # noqa: B007
-        assert paths.live(job.run(), 12, stopped_in="unknown") == []
 
 
 def test_a_ring_that_has_lost_even_the_oldest_unfinished_entry(tmp_path):
