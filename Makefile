@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
-.PHONY: demo test test-long test-integrations lint chromium services
+.PHONY: demo test test-long test-integrations gpu-wheels test-gpu lint chromium services
 
 demo: .venv/ready-for-demo
 	@exec $(BIN)/rankwatch demo $(SCENARIO)
@@ -18,6 +18,12 @@ test-integrations: services .venv/ready-for-tests
 	$(BIN)/python -m tests.integrations.environments
 	$(BIN)/python -m tests.nccl.bed
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m integration $(ARGS)
+
+gpu-wheels: .venv/ready-for-tests
+	$(BIN)/python tests/nccl/offline.py gather
+
+test-gpu:
+	$(PYTHON) tests/nccl/offline.py run $(OUT)
 
 lint: .venv/ready-for-tests node_modules/.package-lock.json
 	$(BIN)/ruff check .

@@ -27,7 +27,7 @@ class Job:
             "WORLD_SIZE": str(world_size or len(numbers)),
             "GLOO_SOCKET_IFNAME": "lo",
             "OMP_NUM_THREADS": "1",
-            "PYTHONPATH": str(JOBS),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(JOBS), os.getenv("PYTHONPATH")])),
         }
         self.processes = [
             processes.start(

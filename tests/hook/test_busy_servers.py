@@ -52,8 +52,7 @@ def test_news_does_not_wait_for_the_interval(tmp_path):
         listener.next_report(lambda report: report["passes"][0].get("position", 0) > 10)
 
         cue(job, "work")
-        listener.next_report(lambda report: "evidence" in report)
-        listener.next_report(lambda report: report["activity"].get("busy", True))
+        listener.next_report(lambda r: "evidence" in r and r["activity"].get("busy", True))
         cue(job, "sleep")
         asleep = listener.next_report(is_doing("polling", busy=False))
 

@@ -5,9 +5,7 @@ import random
 import pytest
 
 from tests.nccl import paths
-from tests.simulation import Timeline
 from tests.simulation.nccl import Call, NcclJob
-from tests.simulation.scripts import train
 
 #: Tensor, pipeline and data parallelism.
 LAYOUTS = [(1, 1, 4), (4, 1, 1), (1, 4, 1), (2, 2, 2), (2, 4, 1), (1, 3, 2), (2, 3, 3)]
@@ -110,16 +108,3 @@ def test_a_ring_that_has_lost_even_the_oldest_unfinished_entry(tmp_path):
     job.gpus[1].cpu_stops_at = 150
     (finding,) = paths.from_files(job.run(), tmp_path, ring=120)
     assert (finding.kind, finding.culprits) == ("rank_stalled", [1])
-
-
-def test_a_cpu_that_trails_its_peers_is_no_straggler_but_a_timed_device_is():
-    def script(rank):
-        return train(rank, 2000, step_s=0.1 if rank.number == 1 else 0.05)
-
-    timeline = Timeline(script, backend="nccl").until(20)
-    assert timeline.fired == []
-
-    for rank, share in zip(timeline.job.ranks, (0.52, 0.55, 0.11), strict=True):
-        rank.communication_share = share
-    assert timeline.until(23).fired == [("straggler", [2])]
-    assert "loses 41% of its time" in timeline.finding.summary

@@ -1,5 +1,8 @@
 """The real hook and server watch real torch jobs, over stand-ins for a GPU and for NCCL."""
 
+import json
+import re
+
 import pytest
 
 from tests.harness.cases import run_case
@@ -68,3 +71,29 @@ def test_the_verdict_is_right(name, backend, setting, server, tmp_path):
     env = bed.variables(backend) | SETTINGS[setting]
     outcome = run_case(bed.JOBS / f"{name}.py", server, tmp_path, env)
     assert outcome.problems == [], outcome.output
+
+
+@pytest.mark.parametrize("backend", BOTH)
+def test_entries_are_read_only_where_a_device_waits(backend, launch):
+    env = bed.variables(backend) | {"TORCH_NCCL_ENABLE_TIMING": "1"}
+    job = launch(bed.JOBS / "counts_dumps.py", 2, env)
+    assert job.wait() == [0, 0], job.output()
+    readings = [each for x in re.findall(r"readings (.*)", job.output()) for each in json.loads(x)]
+    assert {(stage, only_active) for stage, only_active in readings if stage != "starting"} == {
+        ("waiting", True)
+    }
+
+
+def test_an_unknown_backend_and_release_are_shown_as_such(server, launch, tmp_path):
+    script = tmp_path / "future.py"
+    script.write_text(
+        "import gpu, torch, runpy\n"
+        "torch.__version__ = type(torch.__version__)('2.99.0')\n"
+        f"runpy.run_path({str(bed.JOBS / 'ddp_rank_sleeps.py')!r})"
+    )
+    job = launch(script, 2, bed.variables("nccl2") | {"STANDIN_NAME": "quantum"})
+    alert = server.wait_for_alert(job, "rank_stalled")
+    assert (alert["culprits"], "in all_reduce" in alert["summary"]) == ([1], True)
+    release, backend = server.get(f"runs/{alert['run']}")["gaps"]
+    assert "2.99.0 is newer than any that this rankwatch was tested with" in release
+    assert "does not know the backend 'quantum'" in backend

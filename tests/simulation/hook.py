@@ -67,6 +67,7 @@ class Hook:
             step_s=rank.job.step_s if rank.batches > 1 else None,
             data_s=rank.data_s,
             communication_share=rank.communication_share,
+            backlog_share=rank.backlog_share,
             activity=activity,
             phase=rank.phase and dataclasses.replace(rank.phase, age_s=now - rank.phase.age_s),
             pulse=self._pulse(),

@@ -1,4 +1,6 @@
-"""A job on simulated GPUs, run until it is stuck, and the Flight Recorder dumps that it leaves.
+"""A job on simulated GPUs, run until it is stuck, and dumps like those of ProcessGroupNCCL.
+
+This serves the reader of files, at sizes that the stand-ins in ``tests/nccl`` cannot run.
 
 As on NCCL, a CPU queues its whole step and then waits for its device, which runs the queue in
 order. A send blocks no device unless it is part of a batch.

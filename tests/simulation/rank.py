@@ -27,7 +27,7 @@ class Rank:
         self.number, self.job = number, job
         self.steps = self.batches = 0
         self.data_s = 0.0
-        self.communication_share = None
+        self.communication_share = self.backlog_share = None
         self.lanes, self.issued, self.groups = {}, {}, {}
         self.passes, self.history = [], []
         self.moved_at = job.now

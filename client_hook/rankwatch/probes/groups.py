@@ -108,9 +108,11 @@ class GroupLane(Lane):
 
     def pause_count(self) -> int | None:
         """Leave out what torch counts from here to ``resume_count``, which takes the result."""
-        self.read()
+        number = None if self.transferring else self._sequence_number()
+        if number is not None and number - self.transfers > self.count:
+            self.count, self.moved_at = number - self.transfers, time.monotonic()
         self.transferring += 1
-        return self._sequence_number()
+        return number or self._sequence_number()
 
     def resume_count(self, before: int | None) -> None:
         after = self._sequence_number()

@@ -103,7 +103,9 @@ def _read_device(
     statuses = recorder.statuses(backend)
     counts = {f"{lane.key}/{backend.name}": max(lane.count, lane.noted) for lane in lanes}
     found: list[tuple[Entry, Op]] = []
-    if not working or completions.has_backlog(statuses.values()):
+    # A status has only the last operation to finish, and that may have overtaken a message.
+    may_hide = not working and any(lane.device_messages for lane in lanes)
+    if may_hide or completions.has_backlog(statuses.values()):
         with devices.may_query() as allowed:
             if backend.own_dump and not (allowed and settled):
                 raise DeviceBusyError

@@ -18,7 +18,9 @@ import rankwatch.probes
 
 #: These carry the job's own calls, or are the guards that catch what the others raise.
 GUARDS = {
-    "PassRecord.draw", "blocking", "lane_of", "_begin_transfer", "_end_transfer", "_register",
+    "PassRecord.draw", "blocking", "lane_of", "_begin_transfer", "_register",
+    "_begin_collective", "_end_collective", "_leave", "GroupLane.pause_count",
+    "GroupLane.resume_count", "GroupLane._sequence_number", "_begin_capture", "_end_capture",
     "_begin_count", "_count_step", "_Count.__init__", "Stepper.__init__", "_before_step",
     "_after_step", "_note_exit", "_on_collection", "_wrap_step",
 }  # fmt: skip

@@ -18,6 +18,8 @@ QUEUE_DEPTH = 1024
 _libc = ctypes.CDLL(None)
 _streams = []
 _capture = None
+#: Any call to CUDA's runtime makes one, on the calling thread's device.
+has_context = False
 
 
 class Stream:
@@ -134,11 +136,17 @@ def synchronize(device=None):
     _current.synchronize()
 
 
+def _ask_cuda():
+    global has_context
+    has_context = True
+    return _current
+
+
 def install():
     """FSDP2 asks the mesh's device module for its streams."""
     torch.cpu.Stream, torch.cpu.Event = Stream, Event
     torch.cpu.current_stream, torch.cpu.stream = current_stream, stream
-    torch.cuda.CUDAGraph = Graph
+    torch.cuda.CUDAGraph, torch.cuda.current_stream = Graph, _ask_cuda
     engine = torch.autograd.Variable._execution_engine
     torch.autograd.Variable._execution_engine = _Engine(engine)
 

@@ -27,7 +27,7 @@ WATCHDOG_S = 0.1
 DUMP_WAIT_S = int(os.environ.get("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", 15_000)) / 1000
 
 _ids = itertools.count()
-_kept = []
+_backends, _kept = [], []
 #: ``CUDAEventCache``. The recorder points at these, so none is ever freed.
 _events = collections.deque()
 
@@ -70,11 +70,15 @@ class Backend(shim.Backend):
         self._messages = self._operations = 0
         self._unfinished, self._batch = collections.deque(), None
         self.bind(self)
+        _backends.append(self)
         if not BLOCKING_WAIT:
             threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
     def _set_sequence_number_for_group(self):
         pass
+
+    def has_work(self):
+        return bool(self._unfinished)
 
     def _communicator(self, places=None):
         """``initNCCLComm``, in the first call. A lone send or receive gets one for its pair."""
@@ -181,7 +185,8 @@ class Backend(shim.Backend):
 
 def _dump_nccl_trace(with_entries=True, with_frames=True, only_active=False):
     """Entries query their events: that fails a capture, and without a watchdog they are freed."""
-    if with_entries and (BLOCKING_WAIT or device.is_capturing()):
+    is_querying = device.is_capturing() and any(each.has_work() for each in _backends)
+    if with_entries and (BLOCKING_WAIT or is_querying):
         os.write(2, b"the recorder's entries were read when that is not safe\n")
         os._exit(70)
     return shim.dump(with_entries, with_frames, only_active)
