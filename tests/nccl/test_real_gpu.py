@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,8 @@ def after_the_hook_has_looked(server, job):
     path = f"runs/{server.wait_for_run(job)['id']}/ranks/0"
 
     def has_looked():
-        return server.get(path)["heard_at"] > job.marks()["looked"] + 4
+        heard_at = datetime.fromisoformat(server.get(path)["heard_at"].replace("Z", "+00:00"))
+        return heard_at.timestamp() > job.marks()["looked"] + 5
 
     wait_until(lambda: None not in job.exit_codes() or has_looked(), job.output)
     cue(job, "looked")
