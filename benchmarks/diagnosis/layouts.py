@@ -5,8 +5,8 @@ import random
 from collections import defaultdict
 from dataclasses import dataclass
 
-from rankwatch.encoding import spans
 from rankwatch.protocol import Group, message_channel, pair_lane
+from rankwatch.transport.encoding import spans
 
 TIMEOUT_S = 600.0
 TENSOR, STAGES = 8, 4

@@ -22,23 +22,25 @@ RATE, WINDOW_S = 100, 4
 
 def time_turns(taken_ms, quiet_ms):
     """Note the CPU time from each of the thread's sleeps to the next."""
-    from rankwatch import lifecycle, link, reporter
+    from rankwatch import startup
+    from rankwatch.reporting import reporter
+    from rankwatch.transport import websocket
 
-    sleep, woke_at = link.wait_for, 0.0
+    sleep, woke_at = websocket.wait_for, 0.0
 
     def wait_for(*args, **kwargs):
         nonlocal woke_at
         turn_ms = (time.thread_time() - woke_at) * 1000
-        (quiet_ms if lifecycle._reporter._observer.is_quiet() else taken_ms).append(turn_ms)
+        (quiet_ms if startup._reporter._builder.is_quiet() else taken_ms).append(turn_ms)
         try:
             return sleep(*args, **kwargs)
         finally:
             woke_at = time.thread_time()
 
-    link.wait_for = reporter.wait_for = wait_for
+    websocket.wait_for = reporter.wait_for = wait_for
 
     def stop():
-        link.wait_for = reporter.wait_for = sleep
+        websocket.wait_for = reporter.wait_for = sleep
 
     return stop
 

@@ -25,15 +25,15 @@ def measure(size):
     import torch.distributed as dist
     from torch.testing._internal.distributed.fake_pg import FakeStore
 
-    from rankwatch.encoding import encode
     from rankwatch.facts import facts
-    from rankwatch.observer import Observer
     from rankwatch.probes import groups
+    from rankwatch.reporting.report_builder import ReportBuilder
+    from rankwatch.transport.encoding import encode
 
     dist.init_process_group("fake", rank=0, world_size=size, store=FakeStore())
     for index in range(GROUPS - 1):
         dist.new_group(list(range(0, size, 2 + index % 3)))
-    groups._c10d, observer = dist.distributed_c10d, Observer(f"benchmark-{size}")
+    groups._c10d, observer = dist.distributed_c10d, ReportBuilder(f"benchmark-{size}")
     finding, longest, later = [], [], []
     for _ in range(ROUNDS):
         groups._lanes.clear()

@@ -23,11 +23,12 @@ GOAL_KB, GOAL_BLOCKS = 1024, 1000
 
 
 def speed_up(speed):
-    from rankwatch import link, reporter
+    from rankwatch.reporting import reporter
+    from rankwatch.transport import websocket
 
-    clock, sleep = time.monotonic, link.wait_for
+    clock, sleep = time.monotonic, websocket.wait_for
     time.monotonic = lambda: clock() * speed
-    link.wait_for = reporter.wait_for = lambda s, *args, **kw: sleep(s / speed, *args, **kw)
+    websocket.wait_for = reporter.wait_for = lambda s, *args, **kw: sleep(s / speed, *args, **kw)
 
 
 def measure(steps=None, outage_s=None, speed=1):

@@ -6,8 +6,7 @@ import os
 
 __version__ = "0.1.0"
 
-from rankwatch.evening import even
-from rankwatch.manual import collective, phase, step, track
+from rankwatch.api import collective, even, phase, step, track
 
 __all__ = ["collective", "even", "phase", "step", "track", "watch"]
 
@@ -37,8 +36,8 @@ def watch(
     from rankwatch.terminal import say
 
     try:
-        from rankwatch import lifecycle
+        from rankwatch import startup
 
-        lifecycle.start(url, job, token, rank, world_size)
+        startup.start(url, job, token, rank, world_size)
     except Exception as error:
         say(f"not watching this process: {error}. Training goes on.")

@@ -11,12 +11,12 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from rankwatch.encoding import clip
+from rankwatch.transport.encoding import clip
 
 if TYPE_CHECKING:
-    from rankwatch.calls import Call
-    from rankwatch.passes import PassRecord
     from rankwatch.protocol import Ending, Error, Group, Op
+    from rankwatch.state.calls import Call
+    from rankwatch.state.loader_passes import PassRecord
 
 MAX_LANES = 64
 KEPT_PASSES = 16

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from rankwatch.encoding import clip
 from rankwatch.facts import facts
+from rankwatch.transport.encoding import clip
 
 #: Set by a watched process and inherited by its children, which inherit RANK as well.
 OWNER_VARIABLE = "_RANKWATCH_OWNER"

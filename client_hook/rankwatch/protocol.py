@@ -18,6 +18,7 @@ VERSION = 1
 MAX_WORLD_SIZE = 262_144
 MAX_TEXT = 4096
 MAX_ITEMS = 4096
+MAX_DIMENSIONS = 16
 
 #: Ranks read their counters at the same instants, one in each slot of the server's clock.
 SLOT_S = 0.1

@@ -3,10 +3,10 @@
 import time
 
 import rankwatch
-from rankwatch import lifecycle
+from rankwatch import startup
 
 rankwatch.watch()
 rankwatch.step()
-while not (lifecycle._reporter._runs or lifecycle._reporter._warned):
+while not (startup._reporter._runs or startup._reporter._warned):
     time.sleep(0.05)
 raise ValueError("loss is nan")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rankwatch.address import parse_address
+from rankwatch.transport.url import parse_address
 from tests.access.driving import TOKEN, run_job, wait_for_failure
 from tests.harness.processes import free_port
 

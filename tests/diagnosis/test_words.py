@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankwatch.encoding import spans
+from rankwatch.transport.encoding import spans
 from rankwatch_server.diagnosis import words
 
 rank_sets = st.sets(st.integers(0, 200))

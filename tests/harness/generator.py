@@ -27,8 +27,8 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from rankwatch import protocol as wire
-from rankwatch.encoding import encode
-from rankwatch.link import MAX_PING_S, REPORTS_TO_A_PING
+from rankwatch.transport.encoding import encode
+from rankwatch.transport.websocket import MAX_PING_S, REPORTS_TO_A_PING
 from tests.harness.processes import PATIENCE_S
 
 LOOK_EVERY_S = 0.05

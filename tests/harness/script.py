@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import msgspec
 
 from rankwatch import protocol as wire
-from rankwatch.budget import fit_evidence
-from rankwatch.encoding import encode
+from rankwatch.reporting.size_limits import fit_evidence
+from rankwatch.transport.encoding import encode
 
 LANE = "world"
 QUIET_S = 0.8

@@ -2,9 +2,9 @@
 
 import itertools
 
-from rankwatch import pulse
 from rankwatch.protocol import SLOT_S
-from rankwatch.reporter import MAX_INTERVAL_S
+from rankwatch.reporting import sampler as sampling
+from rankwatch.reporting.reporter import MAX_INTERVAL_S
 from tests.harness.job import Job
 from tests.harness.processes import wait_until
 from tests.hook.driving import SCRIPTS, cue, noted
@@ -67,8 +67,8 @@ def test_news_does_not_wait_for_the_interval(tmp_path):
 
 def test_no_slot_is_lost_at_the_longest_interval(monkeypatch):
     now = 1000.0
-    monkeypatch.setattr(pulse, "time", type("Clock", (), {"monotonic": lambda: now}))
-    sampler, pulses = pulse.Sampler(), []
+    monkeypatch.setattr(sampling, "time", type("Clock", (), {"monotonic": lambda: now}))
+    sampler, pulses = sampling.Sampler(), []
     sampler.align(5.0, now + 5.0)
     for _ in range(5):
         report_at = now + MAX_INTERVAL_S + 2 * SLOT_S
@@ -82,8 +82,8 @@ def test_no_slot_is_lost_at_the_longest_interval(monkeypatch):
 
 def test_readings_carry_the_doubt_that_a_slow_round_trip_leaves(monkeypatch):
     now = 1000.0
-    monkeypatch.setattr(pulse, "time", type("Clock", (), {"monotonic": lambda: now}))
-    sampler, doubts = pulse.Sampler(), []
+    monkeypatch.setattr(sampling, "time", type("Clock", (), {"monotonic": lambda: now}))
+    sampler, doubts = sampling.Sampler(), []
     # The true offset is 5 s. The first message waits 50 ms at the server, and the second 2 ms.
     for told_s in (5.05, 5.002, None):
         if told_s:

@@ -6,9 +6,10 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankwatch import budget, recording
-from rankwatch.encoding import compact, encode, spans
+from rankwatch.flight_recorder import parse
 from rankwatch.protocol import Evidence, Frame, Op, Stack
+from rankwatch.reporting import size_limits
+from rankwatch.transport.encoding import compact, encode, spans
 from tests.harness.job import Job
 from tests.hook.driving import SCRIPTS, cue, line_of, seen
 from tests.hook.listening import Listener
@@ -55,14 +56,14 @@ def test_the_awaited_operation_and_the_innermost_line_outlive_any_cut(
     outer, inner, name, waiting, channels, threads
 ):
     issued = {f"group/0>1#{tag}": 10**9 for tag in range(waiting + channels)}
-    shapes = [[10**6] * recording.MAX_DIMENSIONS] * recording.MAX_SHAPES
+    shapes = [[10**6] * parse.MAX_DIMENSIONS] * parse.MAX_SHAPES
     ops = [
         Op("group", channel, 10**9, name, "pending", shapes=shapes, site=inner)
         for channel in list(issued)[:waiting]
     ]
     ops[-1].awaited, inner.line = True, 8
-    evidence = budget.fit_evidence(recording.summarise(ops, issued))
-    stacks = budget.fit_stacks([Stack(name[:80], [*[outer] * 39, inner])] * threads)
+    evidence = size_limits.fit_evidence(parse.summarise(ops, issued))
+    stacks = size_limits.fit_stacks([Stack(name[:80], [*[outer] * 39, inner])] * threads)
 
     assert len(encode({"evidence": evidence, "stacks": stacks})) <= LIMIT_BYTES
     assert [op.site.line for op in evidence.pending if op.awaited] == [8]
@@ -84,7 +85,7 @@ def test_compacting_a_group_changes_neither_its_order_nor_its_name(ranks):
 def test_a_rank_of_a_very_large_job_sends_only_its_last_few_operations():
     def numbers(world_size):
         evidence = Evidence(recent=[Op("g", "g", number, "barrier") for number in range(32)])
-        return [op.number for op in budget.fit_evidence(evidence, world_size).recent]
+        return [op.number for op in size_limits.fit_evidence(evidence, world_size).recent]
 
     assert (numbers(4096), numbers(16_384)) == (list(range(32)), list(range(24, 32)))
 

@@ -14,7 +14,7 @@ from rankwatch.protocol import (
     Stack,
     slot_time,
 )
-from rankwatch.pulse import KEPT_SLOTS
+from rankwatch.reporting.sampler import KEPT_SLOTS
 from tests.simulation.rank import Issued
 
 QUIET_S = 0.8

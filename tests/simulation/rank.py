@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from rankwatch.encoding import spans
 from rankwatch.protocol import Ending, Error, Frame, Group, Op, Pass, Phase, Rhythm, pair_lane
+from rankwatch.transport.encoding import spans
 
 
 @dataclass

@@ -3,8 +3,8 @@
 import random
 from collections import deque
 
-from rankwatch.encoding import encode
 from rankwatch.protocol import Message
+from rankwatch.transport.encoding import encode
 from rankwatch_server.live.decoding import decode
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun

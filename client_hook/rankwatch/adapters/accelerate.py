@@ -10,10 +10,10 @@ from typing import Any
 
 from rankwatch import patching
 from rankwatch.facts import facts
-from rankwatch.passes import PassRecord
 from rankwatch.patching import Function, patch
 from rankwatch.probes import loaders
 from rankwatch.protocol import Pass
+from rankwatch.state.loader_passes import PassRecord
 
 
 def attach(module: Any) -> None:

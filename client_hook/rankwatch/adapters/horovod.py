@@ -8,14 +8,14 @@ import re
 import zlib
 from typing import Any
 
-from rankwatch import calls
-from rankwatch.calls import MAX_UNFINISHED, Call
-from rankwatch.encoding import clip, spans
 from rankwatch.facts import Lane, facts
+from rankwatch.flight_recorder.parse import common_name
 from rankwatch.patching import Function, observe, patch
-from rankwatch.probes import stacks
+from rankwatch.process import stacks
 from rankwatch.protocol import Group
-from rankwatch.recording import common_name
+from rankwatch.state import calls
+from rankwatch.state.calls import MAX_UNFINISHED, Call
+from rankwatch.transport.encoding import clip, spans
 
 MAX_NAMES = 8192
 

@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from rankwatch import calls
+from rankwatch.api import REMEDY
 from rankwatch.facts import facts
-from rankwatch.manual import REMEDY, Draws
-from rankwatch.passes import PassRecord, begin_pass
 from rankwatch.patching import Function, observe, patch
-from rankwatch.probes import waits
-from rankwatch.probes.inference import LazyLane
+from rankwatch.process import wait_kinds
 from rankwatch.protocol import Group
+from rankwatch.state import calls
+from rankwatch.state.lazy_lanes import LazyLane
+from rankwatch.state.loader_passes import Draws, PassRecord, begin_pass
 
 _WORKERS = Group(id="kvstore", name="world", members=[], backend="kvstore", remedy=REMEDY)
 
 
 def attach(mxnet: Any) -> None:
     store = mxnet.kvstore.KVStore
-    waits.recognise(r"/mxnet/(kvstore/|.*:(asnumpy|wait_to_read|waitall|_notify_shutdown)$)")
+    wait_kinds.recognise(r"/mxnet/(kvstore/|.*:(asnumpy|wait_to_read|waitall|_notify_shutdown)$)")
     observe(store, "__init__", "mxnet", lambda _, args: _place(args[0]))
     for method in ("push", "pushpull"):
         observe(store, method, "mxnet", _note_push)

@@ -11,15 +11,15 @@ import sys
 import threading
 from typing import Any
 
-from rankwatch import lifecycle
+from rankwatch import startup
+from rankwatch.api import REMEDY
 from rankwatch.facts import facts
-from rankwatch.manual import REMEDY
-from rankwatch.passes import PassRecord, begin_pass
+from rankwatch.flight_recorder.parse import common_name
 from rankwatch.patching import Function, observe, patch, when_imported
-from rankwatch.probes import stacks, waits
-from rankwatch.probes.inference import LazyLane
+from rankwatch.process import stacks, wait_kinds
 from rankwatch.protocol import Group
-from rankwatch.recording import common_name
+from rankwatch.state.lazy_lanes import LazyLane
+from rankwatch.state.loader_passes import PassRecord, begin_pass
 
 _REPLICAS = Group(id="xla", name="world", members=[], backend="xla", remedy=REMEDY)
 #: Function: which argument is the tensor.
@@ -45,7 +45,7 @@ _thread = _Thread()
 
 
 def attach(xla: Any) -> None:
-    waits.recognise(r"/torch_xla/(torch_xla\.py:sync|core/xla_model\.py:)")
+    wait_kinds.recognise(r"/torch_xla/(torch_xla\.py:sync|core/xla_model\.py:)")
     observe(xla._XLAC, "_xla_step_marker", "xla", _note_marker)
     for module, attach_to in (
         ("torch_xla.core.xla_model", _attach_to_collectives),
@@ -81,7 +81,7 @@ def _place() -> None:
     first = os.environ.get("TPU_PROCESS_ADDRESSES", "").partition(",")[0]
     placement = runtime.global_ordinal(), runtime.world_size(), first and f"tcp://{first}"
     if _is_rank_thread():
-        lifecycle.start_in_thread(placement)
+        startup.start_in_thread(placement)
     elif placement[1] > 1 and facts.placement is None:
         facts.placement = placement
 
@@ -100,7 +100,7 @@ def _wrap_rank(original: Function) -> Function:
         try:
             return original(spawned)
         finally:
-            lifecycle.end_in_thread(sys.exc_info()[1])
+            startup.end_in_thread(sys.exc_info()[1])
 
     return __call__
 

@@ -52,14 +52,14 @@ def _import_the_link():
     """With the job's own websockets if that will do, and otherwise with the command's."""
     try:
         if int(__import__("websockets.version").version.version.partition(".")[0]) >= 13:
-            __import__("rankwatch.link")
+            __import__("rankwatch.transport.websocket")
             return
     except (ImportError, AttributeError, ValueError):
         pass
     _forget("websockets")
     try:
         _load("websockets", os.environ["_RANKWATCH_WEBSOCKETS"])
-        __import__("rankwatch.link")
+        __import__("rankwatch.transport.websocket")
     finally:
         _forget("websockets")
 

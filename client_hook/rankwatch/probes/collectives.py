@@ -13,13 +13,13 @@ import time
 import weakref
 from typing import Any
 
-from rankwatch import calls
-from rankwatch.calls import MAX_SITES, MAX_UNFINISHED, Call
 from rankwatch.facts import Lane, facts
 from rankwatch.patching import Function, patch
-from rankwatch.probes.devices import capturing
+from rankwatch.probes.cuda_graphs import capturing
 from rankwatch.probes.groups import GroupLane, lane_of
 from rankwatch.protocol import message_channel, pair_lane
+from rankwatch.state import calls
+from rankwatch.state.calls import MAX_SITES, MAX_UNFINISHED, Call
 
 #: Method: the name that users know, and which argument shows what this rank contributes.
 _COLLECTIVES = {

@@ -16,13 +16,13 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rankwatch import backends, calls
-from rankwatch.backends import Backend
-from rankwatch.encoding import clip, compact, spans
 from rankwatch.facts import Lane, facts
+from rankwatch.flight_recorder import backends, dump
+from rankwatch.flight_recorder.backends import Backend
 from rankwatch.patching import Function, observe, patch
-from rankwatch.probes import recorder
 from rankwatch.protocol import Group
+from rankwatch.state import calls
+from rankwatch.transport.encoding import clip, compact, spans
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -82,7 +82,7 @@ class GroupLane(Lane):
             self.counted = True
         for device, name in _backend_names(process_group).items():
             backend = backends.named(clip(name, 40))
-            recorder.meet(backend)
+            dump.meet(backend)
             if backend.on_device:
                 self.device_backend = backend
                 self.group.untimed = not backend.own_dump

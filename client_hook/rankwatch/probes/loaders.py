@@ -9,10 +9,10 @@ from typing import Any
 
 from rankwatch import patching
 from rankwatch.facts import facts
-from rankwatch.passes import PassRecord, begin_pass
 from rankwatch.patching import Function, patch
-from rankwatch.probes import workers
+from rankwatch.probes import loader_workers
 from rankwatch.protocol import Pass
+from rankwatch.state.loader_passes import PassRecord, begin_pass
 
 #: The pass of each wrapper that is fetching its first batch, by the id of the loader inside it.
 opening: dict[int, PassRecord] = {}
@@ -23,7 +23,7 @@ def attach(torch: Any) -> None:
     patching.hide_from_compiler(_Supply)
     patch(module._BaseDataLoaderIter, "__next__", _wrap_next)
     patch(module.DataLoader, "__iter__", wrap_iter)
-    workers.attach(torch)
+    loader_workers.attach(torch)
 
 
 def wrap_iter(original: Function) -> Function:

@@ -10,7 +10,7 @@ from typing import Any
 
 import uvicorn
 
-from rankwatch.address import Address
+from rankwatch.transport.url import Address
 from rankwatch_server import capacity
 from rankwatch_server.api.access import tokens
 from rankwatch_server.api.access.gate import Guard

@@ -14,7 +14,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
-from rankwatch.address import URL_HEADER
+from rankwatch.transport.url import URL_HEADER
 from rankwatch_server.api.access.gate import Guard
 from rankwatch_server.api.context import CurrentMonitor
 from rankwatch_server.api.ingest import RankSocket

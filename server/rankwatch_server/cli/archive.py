@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from rankwatch.address import DEFAULT_URL
 from rankwatch.terminal import printable
+from rankwatch.transport.url import DEFAULT_URL
 from rankwatch_server.cli.errors import fail
 from rankwatch_server.cli.remote import Remote, RemoteError, Token, Url
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rankwatch.address import parse_address
+from rankwatch.transport.url import parse_address
 from rankwatch_server.cli.errors import fail
 from rankwatch_server.cli.serve import default_port, make_server
 from rankwatch_server.demo import DEFAULT_SCENARIO, Scenario, scenarios

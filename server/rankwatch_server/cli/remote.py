@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rankwatch.address import DEFAULT_URL, parse_address
+from rankwatch.transport.url import DEFAULT_URL, parse_address
 from rankwatch_server.cli.errors import complain, fail
 
 if TYPE_CHECKING:

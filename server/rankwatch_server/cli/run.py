@@ -12,8 +12,8 @@ from urllib.parse import quote
 
 import typer
 
-from rankwatch.address import DEFAULT_PORT, parse_address
 from rankwatch.terminal import say
+from rankwatch.transport.url import DEFAULT_PORT, parse_address
 from rankwatch_server.cli.errors import complain, fail
 
 #: As in a shell.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_origin
 
 import typer
 
-from rankwatch.address import DEFAULT_PORT, DEFAULT_URL
+from rankwatch.transport.url import DEFAULT_PORT, DEFAULT_URL
 from rankwatch_server.api.configuring import SECRET, SettingError, flag, read_settings
 from rankwatch_server.cli.errors import fail
 from rankwatch_server.diagnosis.thresholds import Thresholds

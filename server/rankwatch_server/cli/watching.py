@@ -12,8 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
-from rankwatch.address import DEFAULT_URL
 from rankwatch.terminal import printable
+from rankwatch.transport.url import DEFAULT_URL
 from rankwatch_server.alerts.notices import advice
 from rankwatch_server.cli.errors import complain
 from rankwatch_server.cli.remote import Remote, Token, UnreachableError, Url

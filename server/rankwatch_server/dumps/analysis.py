@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rankwatch.encoding import clip
+from rankwatch.transport.encoding import clip
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.snapshot import Snapshot
 from rankwatch_server.diagnosis.thresholds import Thresholds

@@ -6,9 +6,9 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from rankwatch import recording
-from rankwatch.encoding import spans
+from rankwatch.flight_recorder import parse
 from rankwatch.protocol import Activity, Group, Op, Report, pair_lane
+from rankwatch.transport.encoding import spans
 from rankwatch_server.diagnosis.graph import Graph
 from rankwatch_server.diagnosis.presence import find_presence
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
@@ -81,7 +81,7 @@ def _count_by_status(digests: dict[int, list[Digest]]) -> None:
         ids = _status_ids(each)
         for name in channels.keys() & each.groups.keys() - messaging:
             reading = each.enqueued.get(ids.get(name, usual_ids[name]), -1)
-            count = recording.status_number(reading, channels[name].rpartition("/")[2])
+            count = parse.status_number(reading, channels[name].rpartition("/")[2])
             # A status counts messages too. One beyond what any peer has issued is such a count.
             if "gloo" not in each.backends and 0 < count <= highest[name]:
                 each.issued.setdefault(channels[name], count)
@@ -124,7 +124,7 @@ def _report(rank: int, found: list[Digest], groups: dict[str, Group], now: float
     ]
     ops.sort(key=lambda op: -op.age_s)
     issued = {channel: count for each in found for channel, count in each.issued.items()}
-    evidence = recording.summarise(ops, dict(issued))
+    evidence = parse.summarise(ops, dict(issued))
     for op in evidence.pending:
         op.awaited = not op.on_device
     lanes = {key.partition("/")[0]: count for key, count in issued.items() if ">" not in key}

@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from rankwatch import recording
-from rankwatch.encoding import clip
-from rankwatch.probes import stacks
+from rankwatch.flight_recorder import parse
+from rankwatch.flight_recorder.parse import Entry
+from rankwatch.process import stacks
 from rankwatch.protocol import MAX_WORLD_SIZE, Frame, Op
-from rankwatch.recording import Entry
+from rankwatch.transport.encoding import clip
 from rankwatch_server.dumps.files import DamagedError
 
 #: A dump with so many entries, all unfinished, has lost its oldest to the ring buffer.
@@ -69,14 +69,14 @@ def _digest(dump: dict[str, Any]) -> Digest:
             found.groups[_text(name)] = _text(config.get("desc", "")), members
     found.enqueued = {str(k): int(s["last_enqueued_collective"]) for k, s in statuses.items()}
     # After a group is destroyed and made again, its name recurs under a new id.
-    newest = {recording.group_name(entry): entry for entry in entries}
+    newest = {parse.group_name(entry): entry for entry in entries}
     for name, entry in newest.items():
-        found.backends.add(_text(recording.backend_of(entry)))
+        found.backends.add(_text(parse.backend_of(entry)))
         found.groups.setdefault(_text(name), (_text(entry["process_group"][1]), ()))
         found.ids[_text(name)] = str(entry.get("pg_id"))
 
     def group_of(entry: Entry) -> tuple[str, Sequence[int]] | None:
-        name = recording.group_name(entry)
+        name = parse.group_name(entry)
         if entry.get("pg_id") != newest[name].get("pg_id"):
             return None
         if entry.get("is_p2p"):
@@ -84,7 +84,7 @@ def _digest(dump: dict[str, Any]) -> Digest:
         return name, found.groups[name][1]
 
     newest_ns = max((entry["time_created_ns"] for entry in entries), default=0)
-    read, found.issued = recording.read(dump, group_of, newest_ns, {})
+    read, found.issued = parse.read(dump, group_of, newest_ns, {})
     found.newest_s, found.ops = newest_ns / 1e9, [op for _, op in read]
     for entry, op in read:
         op.site = _site(entry.get("frames") or ())
@@ -92,7 +92,7 @@ def _digest(dump: dict[str, Any]) -> Digest:
     found.ends_waiting = any(op.queued for op in found.ops) or any(
         op.state == "pending" and op.name != "send" for op in found.ops[-1:]
     )
-    found.communication_share = recording.communication_share(entries, TIMING_WINDOW_S)
+    found.communication_share = parse.communication_share(entries, TIMING_WINDOW_S)
     if len(entries) >= FULL_RING and not entries[0]["retired"] and entries[0].get("record_id"):
         _recover_overwritten(found, read, statuses)
     return found
@@ -102,7 +102,7 @@ def _recover_overwritten(found: Digest, read: list[tuple[Entry, Op]], statuses: 
     """The CPU ran a whole ring ahead, so only its status says where the device stands."""
     firsts = {op.channel: (entry, op) for entry, op in reversed(read)}
     for entry, op in firsts.values():
-        number = recording.completed(statuses, entry) + 1
+        number = parse.completed(statuses, entry) + 1
         is_lost = op.state == "pending" and op.on_device and 0 < number < op.number
         if is_lost and op.group not in found.messaging:
             lost = Op(op.group, op.channel, number, "a collective", "pending", op.age_s)

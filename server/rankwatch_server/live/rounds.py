@@ -10,8 +10,8 @@ import weakref
 from dataclasses import dataclass
 from random import uniform
 
-from rankwatch.address import Address
 from rankwatch.protocol import Reply
+from rankwatch.transport.url import Address
 from rankwatch_server.alerts.lifecycle import Change
 from rankwatch_server.alerts.notices import notice
 from rankwatch_server.live import clocks

@@ -6,7 +6,7 @@ import platformdirs
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from rankwatch.address import DEFAULT_PORT
+from rankwatch.transport.url import DEFAULT_PORT
 from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.settings.access import Access
 from rankwatch_server.settings.notifying import Notifying

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, field_validator
 from pydantic_settings import NoDecode
 
-from rankwatch.address import is_token, parse_address
+from rankwatch.transport.url import is_token, parse_address
 
 ANY_HOST = "*"
 

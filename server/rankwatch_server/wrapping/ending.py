@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rankwatch.address import DEFAULT_PORT, parse_address
+from rankwatch.transport.url import DEFAULT_PORT, parse_address
 from rankwatch_server.alerts.notices import explanation
 from rankwatch_server.views import models
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import websockets
 
 import rankwatch
-from rankwatch.encoding import clip
 from rankwatch.identity import OWNER_VARIABLE, ROSTER_VARIABLE, given_job_name, script_name
+from rankwatch.transport.encoding import clip
 
 BOOT_FOLDER = Path(rankwatch.__file__).parent / "boot"
 _LAUNCHER_MODULES = ("torch.distributed.", "accelerate.", "deepspeed", "horovod.", "mpi4py")

@@ -9,8 +9,8 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from rankwatch.address import Address
 from rankwatch.terminal import say
+from rankwatch.transport.url import Address
 from rankwatch_server.client import connect
 from rankwatch_server.views import models
 from rankwatch_server.wrapping.following import UNANSWERED

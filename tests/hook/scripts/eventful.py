@@ -5,10 +5,11 @@ import time
 from stage import is_cued, note, pause
 
 import rankwatch
-from rankwatch import link, reporter
+from rankwatch.reporting import reporter
+from rankwatch.transport import websocket
 
 reporter.MAX_INTERVAL_S = float("inf")
-link.CONNECT_TIMEOUT_S = 0.5
+websocket.CONNECT_TIMEOUT_S = 0.5
 rankwatch.watch()
 
 

@@ -14,7 +14,6 @@ from forking import epoch, join, run_job
 from stage import note
 
 import rankwatch
-import rankwatch.probes
 
 #: These carry the job's own calls, or are the guards that catch what the others raise.
 GUARDS = {
@@ -38,6 +37,12 @@ REMOVED = """
 
 def throw(*_, **__):
     raise ZeroDivisionError("sabotaged")
+
+
+def modules(*folders):
+    for folder in folders:
+        path = importlib.import_module(f"rankwatch.{folder}").__path__
+        yield from (f"{folder}.{each.name}" for each in pkgutil.iter_modules(path))
 
 
 def functions(module):
@@ -82,8 +87,7 @@ def train(prepare, rank, store):
 cases = {"no hook": lambda: None}
 for paths, for_good in ((HIDDEN, False), (REMOVED, True)):
     cases |= {p: functools.partial(take_from_torch, p, for_good=for_good) for p in paths.split()}
-names = [f"probes.{each.name}" for each in pkgutil.iter_modules(rankwatch.probes.__path__)]
-for module in (*names, "passes", "calls", "recording"):
+for module in modules("probes", "flight_recorder", "state", "process"):
     targets = list(functions(importlib.import_module(f"rankwatch.{module}")))
     cases[module] = functools.partial(break_functions, targets)
     if os.environ["EACH_FUNCTION"]:

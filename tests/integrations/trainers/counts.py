@@ -1,13 +1,13 @@
 """Lets a healthy job check what the hook counted: a miscount raises no alert in a short job."""
 
 from rankwatch.facts import facts
-from rankwatch.probes import replicas
+from rankwatch.probes import ddp
 
 
 def expect(steps, batches=None):
     assert facts.steps == steps, facts.steps
     assert batches in (None, facts.batches), facts.batches
-    assert replicas.unsynced() is None, replicas.unsynced()
+    assert ddp.unsynced() is None, ddp.unsynced()
 
 
 def expect_evaluation_apart(batches):

@@ -8,7 +8,7 @@ import hardware
 import rankwatch
 from hardware import DEVICE, RANK
 from kit import *
-from rankwatch.probes import devices
+from rankwatch.probes import cuda_graphs
 
 UNGUARDED = bool(os.environ.get("UNGUARDED"))
 
@@ -44,7 +44,7 @@ def train(fault=None):
 def capture():
     """The recorder queries only unfinished operations, so one stays so during the capture."""
     if UNGUARDED:
-        devices.may_query = lambda: contextlib.nullcontext(True)
+        cuda_graphs.may_query = lambda: contextlib.nullcontext(True)
     hardware.join_group()
     print("backend:", hardware.backend_name(), flush=True)
     graph, total, other = torch.cuda.CUDAGraph(), *torch.ones(2, 4, device=DEVICE)
@@ -65,7 +65,7 @@ def capture():
 
 def no_context():
     if UNGUARDED:
-        devices.is_in_use = lambda: bool(torch.cuda.current_stream().synchronize())
+        cuda_graphs.is_in_use = lambda: bool(torch.cuda.current_stream().synchronize())
     dist.init_process_group("gloo")
     dist.barrier()
     pause("looked")

@@ -6,7 +6,7 @@ import os
 import secrets
 from pathlib import Path
 
-from rankwatch.address import is_token
+from rankwatch.transport.url import is_token
 from rankwatch_server.api.configuring import SettingError
 from rankwatch_server.settings import Settings
 

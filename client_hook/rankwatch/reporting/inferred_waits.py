@@ -9,61 +9,24 @@ from __future__ import annotations
 
 import re
 import time
-from typing import Any
 
-from rankwatch import calls, recording
-from rankwatch.facts import Lane, facts
-from rankwatch.probes import groups, stacks
+from rankwatch.facts import facts
+from rankwatch.flight_recorder import parse
+from rankwatch.probes import groups
 from rankwatch.probes.groups import GroupLane
-from rankwatch.probes.recorded import Recorded
-from rankwatch.protocol import Doing, Group, Op
+from rankwatch.process import stacks
+from rankwatch.process.wait_kinds import WAITING
+from rankwatch.protocol import Doing, Op
+from rankwatch.reporting.recorded_ops import Recorded
+from rankwatch.state.lazy_lanes import LazyLane
 
 _FROM_DDP = (
     (r"_sync_(module|params|buffers)|_broadcast_coalesced|_pre_forward", "broadcast"),
     (r"_verify_param", "all_gather"),
 )
-#: What a training thread does when it may be waiting for its peers.
-WAITING: tuple[Doing, ...] = ("backward", "communicating", "device")
 
 _CALLS_COLLECTIVES = ("distributed_c10d.py", "_functional_collectives.py")
 _COLLECTIVE = re.compile(r"all_|reduce|broadcast|barrier|gather|scatter")
-
-
-class LazyLane(Lane):
-    """Its calls return at once, and nothing tells when they finish. A later read blocks."""
-
-    group: Group
-
-    def __init__(self, group: Group, outlives: bool) -> None:
-        super().__init__(group.id, group)
-        #: The process cannot end before its last operation has, although it has said goodbye.
-        self.outlives = outlives
-        self.last: calls.Call | None = None
-        self._sites: set[object] = set()
-
-    @classmethod
-    def of(cls, group: Group, *, outlives: bool = False) -> LazyLane:
-        lane = facts.lane(group.id)
-        if not isinstance(lane, cls):
-            facts.add_lane(lane := cls(group, outlives))
-        return lane
-
-    def note(self, name: str, tensor: Any = None, markers: int | None = None) -> None:
-        call = calls.Call(self.group, self.key, calls.issue(self.key), name)
-        call.state, call.markers = "done", markers
-        if tensor is not None:
-            call.shape, call.dtype = tuple(tensor.shape), tensor.dtype
-        ends_a_loop = (markers or 0) > 1 and markers != (self.last and self.last.markers)
-        if ends_a_loop or (call.site not in self._sites and len(self._sites) < calls.MAX_SITES):
-            self._sites.add(call.site)
-            facts.firsts.append(call.describe())
-            facts.hurry()
-        facts.calls.append(call)
-        self.count, self.last = call.number, call
-
-
-def is_lazy() -> bool:
-    return any(isinstance(lane, LazyLane) for lane in facts.lanes)
 
 
 def lazy_waits(doing: Doing, *, final: bool) -> list[Op]:
@@ -138,7 +101,7 @@ def _name_in(stack: list[stacks.Line]) -> str | None:
             if re.search(pattern, function):
                 return name
         if file.endswith(_CALLS_COLLECTIVES) and _COLLECTIVE.search(function):
-            return recording.common_name(function)
+            return parse.common_name(function)
     return None
 
 

@@ -7,16 +7,19 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from rankwatch import budget
 from rankwatch.facts import facts
-from rankwatch.passes import PassRecord
-from rankwatch.probes import endings, groups, inference, operations, replicas, stacks
-from rankwatch.probes.activity import MIN_INTERVAL_S, ActivityProbe
-from rankwatch.probes.completions import Completions
-from rankwatch.probes.recorded import DeviceBusyError
-from rankwatch.probes.workers import WorkerStacks
+from rankwatch.probes import cuda_graphs, ddp, groups, loader_workers
+from rankwatch.probes.loader_workers import WorkerStacks
+from rankwatch.process import exits, stacks
+from rankwatch.process.activity import MIN_INTERVAL_S, ActivityMeter, Framework
+from rankwatch.process.wait_kinds import WAITING
 from rankwatch.protocol import Activity, Doing, Error, Evidence, Pass, Phase, Report, Stack, Want
-from rankwatch.pulse import Sampler
+from rankwatch.reporting import evidence, size_limits
+from rankwatch.reporting.completions import Completions
+from rankwatch.reporting.recorded_ops import DeviceBusyError
+from rankwatch.reporting.sampler import Sampler
+from rankwatch.state import lazy_lanes
+from rankwatch.state.loader_passes import PassRecord
 
 QUIET_S = 0.8
 MIN_DUMP_GAP_S = 0.5
@@ -35,12 +38,14 @@ def guarded(probe: str, look: Callable[[], T]) -> T | None:
         return None
 
 
-class Observer:
+class ReportBuilder:
     def __init__(self, process: str) -> None:
         self.sampler = Sampler()
         self.workers = WorkerStacks(process)
         self.world_size = 1
-        self._activity = ActivityProbe()
+        self._activity = ActivityMeter(
+            Framework(cuda_graphs.is_in_use, lazy_lanes.is_lazy, loader_workers.worker_pids)
+        )
         self._completions = Completions()
         self._dumped_at = 0.0
         self._dump_gap_s = 0.0
@@ -87,14 +92,14 @@ class Observer:
             return True
         stack = guarded("stacks", stacks.training_stack) or []
         activity = self._look(stack, quiet=True)
-        error = guarded("endings", lambda: endings.error(stuck=True, final=False))
+        error = guarded("endings", lambda: exits.error(stuck=True, final=False))
         holds = guarded("collectives", lambda: self._evidence_holds(activity, stack))
         return not holds or self._standing(activity, error) != self._stood
 
     def _standing(self, activity: Activity, error: Error | None) -> object:
         """A busy rank's line changes all the time, and an idle one's is the verdict."""
         idle = not activity.busy and (activity.doing, activity.where, self.workers.latest())
-        return idle, activity.shadowing, error, endings.thread_error, tuple(facts.phases)
+        return idle, activity.shadowing, error, exits.thread_error, tuple(facts.phases)
 
     def _look(self, stack: list[stacks.Line], *, quiet: bool) -> Activity:
         pending = self._evidence.pending if self._evidence and self._holds else []
@@ -127,10 +132,10 @@ class Observer:
             activity=self._look(stack, quiet=quiet),
             phase=_phase(now),
             pulse=self.sampler.take(),
-            unsynced=guarded("replicas", replicas.unsynced),
-            error=guarded("endings", lambda: endings.error(stuck=quiet, final=final)),
-            thread_error=endings.thread_error if quiet else None,
-            ending=guarded("endings", endings.ending) if final else None,
+            unsynced=guarded("replicas", ddp.unsynced),
+            error=guarded("endings", lambda: exits.error(stuck=quiet, final=final)),
+            thread_error=exits.thread_error if quiet else None,
+            ending=guarded("endings", exits.ending) if final else None,
             passes=self._changed_passes(),
         )
         if final or quiet or want == "evidence":
@@ -157,7 +162,7 @@ class Observer:
         if final or now - self._dumped_at > gap_s:
             before, working = self.sampler.progress, activity.busy and not thorough
             try:
-                found = operations.gather(
+                found = evidence.gather(
                     stack,
                     activity.doing,
                     working=working,
@@ -168,7 +173,7 @@ class Observer:
             except DeviceBusyError:
                 report.evidence_holds = holds
                 return
-            self._evidence = report.evidence = budget.fit_evidence(found, self.world_size)
+            self._evidence = report.evidence = size_limits.fit_evidence(found, self.world_size)
             self._dump_gap_s = min(2 * self._dump_gap_s, MAX_DUMP_GAP_S) if holds else 2.0
             self._dumped_at, self._is_partial = time.monotonic(), working
             self._completions.read()
@@ -185,12 +190,12 @@ class Observer:
 
     def _situation(self, doing: Doing, stack: list[stacks.Line]) -> object:
         waiting = bool(self._evidence and self._evidence.pending)
-        inferred_from = doing in inference.WAITING and doing
-        return self.sampler.progress, inferred_from, waiting and (stack, operations.completions())
+        inferred_from = doing in WAITING and doing
+        return self.sampler.progress, inferred_from, waiting and (stack, evidence.completions())
 
     def _all_stacks(self) -> list[Stack]:
         training, *others = stacks.all_stacks()
-        return budget.fit_stacks([training, *self.workers.latest(), *others])
+        return size_limits.fit_stacks([training, *self.workers.latest(), *others])
 
     def _changed_passes(self) -> list[Pass]:
         changed, sent, kept = [], {}, tuple(facts.passes)

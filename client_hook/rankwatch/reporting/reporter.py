@@ -11,15 +11,15 @@ import time
 from typing import Any
 
 from rankwatch import protocol
-from rankwatch.address import Address
-from rankwatch.apart import above_stdio, block_signals
-from rankwatch.encoding import clip, encode
 from rankwatch.facts import adopt, current, facts
 from rankwatch.identity import Identifier, Identity
-from rankwatch.link import Link, RefusedError, UnansweredError, wait_for
-from rankwatch.observer import Observer
 from rankwatch.protocol import Ending, Hello, Message, Report, Want
+from rankwatch.reporting.report_builder import ReportBuilder
 from rankwatch.terminal import say
+from rankwatch.transport.encoding import clip, encode
+from rankwatch.transport.isolation import above_stdio, block_signals
+from rankwatch.transport.url import Address
+from rankwatch.transport.websocket import Link, RefusedError, UnansweredError, wait_for
 
 GOODBYE_S = 1.0
 MIN_RETRY_S, MAX_RETRY_S = 0.25, 4.0
@@ -38,7 +38,7 @@ class Reporter:
         self._process = process
         self.identifier = identifier
         self._facts = current()
-        self._observer = Observer(process)
+        self._builder = ReportBuilder(process)
         self._alarm, self._bell = map(above_stdio, socket.socketpair())
         self._bell.setblocking(False)
         self._alarm.setblocking(False)
@@ -95,7 +95,7 @@ class Reporter:
         """Let go of the sockets. In a forked child they would outlive a killed rank."""
         if self._link is not None:
             self._link.close()
-        self._observer.workers.close()
+        self._builder.workers.close()
         self._alarm.close()
         self._bell.close()
 
@@ -117,9 +117,9 @@ class Reporter:
             self._disconnect(error)
 
     def _turn(self) -> None:
-        sampler = self._observer.sampler
+        sampler = self._builder.sampler
         sampler.read()
-        self._observer.glance()
+        self._builder.glance()
         identity = self.identifier.identify()
         if identity is not None:
             if self._link is None and time.monotonic() >= self._retry_at:
@@ -149,14 +149,14 @@ class Reporter:
             want, self._want, self._is_hurried = self._want, None, False
             self._looked_at = time.monotonic()
             self._await_turn()
-            link.send(encode(Message(report=self._observer.report(identity.rank, want))))
+            link.send(encode(Message(report=self._builder.report(identity.rank, want))))
 
     def _await_turn(self) -> None:
         turn = math.floor(time.monotonic() / self._interval_s - self._phase) + 1
         self._due_at = (turn + self._phase) * self._interval_s
 
     def _is_due(self) -> bool:
-        if self._want or self._is_hurried or self._observer.has_urgent_news():
+        if self._want or self._is_hurried or self._builder.has_urgent_news():
             return True
         now = time.monotonic()
         if now >= self._due_at:
@@ -164,7 +164,7 @@ class Reporter:
         if now < self._looked_at + NEWS_EVERY_S or self._interval_s <= NEWS_EVERY_S:
             return False
         self._looked_at = now
-        return self._observer.has_news()
+        return self._builder.has_news()
 
     def _introduce(self, link: Link, identity: Identity) -> None:
         before = self._introduced
@@ -189,8 +189,8 @@ class Reporter:
         )
         link.send(encode(Message(hello=hello)))
         self._introduced = identity
-        self._observer.world_size = identity.world_size
-        self._observer.start_over()
+        self._builder.world_size = identity.world_size
+        self._builder.start_over()
 
     def _obey(self, reply: dict[str, Any]) -> None:
         if isinstance(reply.get("run"), str) and self._introduced is not None:
@@ -202,7 +202,7 @@ class Reporter:
                 self._await_turn()
         if _is_number(reply.get("clock_offset_s")):
             server_s = reply["clock_s"] if _is_number(reply.get("clock_s")) else None
-            self._observer.sampler.align(reply["clock_offset_s"], server_s)
+            self._builder.sampler.align(reply["clock_offset_s"], server_s)
         if reply.get("want") in ("report", "stacks", "evidence") and self._want != "evidence":
             self._want = reply["want"]
         if isinstance(reply.get("notice"), str):
@@ -249,7 +249,7 @@ class Reporter:
                 raise UnansweredError
             link.wait(deadline - time.monotonic(), self._alarm)
         self._introduce(link, identity)
-        link.send(encode(Message(report=self._observer.report(identity.rank, final=True))))
+        link.send(encode(Message(report=self._builder.report(identity.rank, final=True))))
         link.finish(deadline, self._alarm)
 
 

@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from rankwatch.facts import facts
-from rankwatch.probes import stacks
-from rankwatch.protocol import Group, Op
-from rankwatch.recording import MAX_DIMENSIONS
+from rankwatch.process import stacks
+from rankwatch.protocol import MAX_DIMENSIONS, Group, Op
 
 MAX_CHANNELS = 512
 #: Of the calls that are followed until they finish, and of the lines whose first call is reported.

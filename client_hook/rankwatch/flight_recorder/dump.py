@@ -10,8 +10,8 @@ import re
 import sys
 from typing import Any
 
-from rankwatch.backends import Backend
 from rankwatch.facts import facts
+from rankwatch.flight_recorder.backends import Backend
 
 Dump = dict[str, Any]
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rankwatch import backends
-from rankwatch.encoding import clip, encode
-from rankwatch.protocol import Evidence, Op, message_channel
+from rankwatch.flight_recorder import backends
+from rankwatch.protocol import MAX_DIMENSIONS, Evidence, Op, message_channel
+from rankwatch.transport.encoding import clip, encode
 
 Entry = Mapping[str, Any]
 #: Gives an entry's group, as its id and its global ranks, or None to leave the entry out.
@@ -25,7 +25,6 @@ AHEAD = 8
 MAX_PENDING = 24
 MAX_BYTES = 9000
 MAX_SHAPES = 4
-MAX_DIMENSIONS = 16
 #: No program leaves this many messages unfinished while later ones complete.
 MAX_OVERTAKEN = 16
 MIN_TIMED = 8

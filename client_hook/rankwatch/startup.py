@@ -10,13 +10,14 @@ import threading
 from dataclasses import dataclass
 
 from rankwatch import __version__, adapters, probes
-from rankwatch.address import DEFAULT_URL, Address, parse_address
-from rankwatch.encoding import clip
 from rankwatch.facts import Facts, adopt, facts
 from rankwatch.identity import Identifier, job_name
-from rankwatch.probes import endings, groups, workers
+from rankwatch.probes import groups, loader_workers
+from rankwatch.process import exits
 from rankwatch.protocol import MAX_WORLD_SIZE
-from rankwatch.reporter import Reporter
+from rankwatch.reporting.reporter import Reporter
+from rankwatch.transport.encoding import clip
+from rankwatch.transport.url import DEFAULT_URL, Address, parse_address
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def start_in_thread(placement: tuple[int, int, str]) -> None:
 def end_in_thread(exception: BaseException | None) -> None:
     reporter = _thread_reporters.pop(threading.get_ident(), None)
     if reporter is not None:
-        facts.outcome = endings.outcome_of(exception)
+        facts.outcome = exits.outcome_of(exception)
         reporter.stop()
 
 
@@ -86,7 +87,7 @@ def _start(
     _target = _Target(address, clip(str(job or "").strip() or job_name(), 200), token)
     if first:
         facts.versions.update(rankwatch=__version__, python=sys.version.split()[0])
-        endings.install(before_hard_exit=_stop)
+        exits.install(before_hard_exit=_stop)
         atexit.register(_stop)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=_after_fork)
@@ -95,7 +96,7 @@ def _start(
     _start_reporter(_target, rank, world_size)
     groups.on_placement = _start_in_forked_rank
     if facts.placement is not None:
-        endings.watch_multiprocessing_exit()
+        exits.watch_multiprocessing_exit()
 
 
 def _start_reporter(target: _Target, rank: int | None, world_size: int | None) -> None:
@@ -103,7 +104,7 @@ def _start_reporter(target: _Target, rank: int | None, world_size: int | None) -
     process = os.urandom(8).hex()
     identifier = Identifier(process, rank, world_size)
     identifier.claim_environment()
-    workers.parent_process, workers.own_process = identifier.owner, process
+    loader_workers.parent_process, loader_workers.own_process = identifier.owner, process
     _reporter = Reporter(target.address, target.job, target.token, process, identifier)
     _reporter.start()
 
@@ -112,7 +113,7 @@ def _start_in_forked_rank() -> None:
     """A forked child is no rank until it joins a process group of its own."""
     if _reporter is None and _target is not None:
         _start_reporter(_target, None, None)
-    endings.watch_multiprocessing_exit()
+    exits.watch_multiprocessing_exit()
 
 
 def _after_fork() -> None:
@@ -121,7 +122,7 @@ def _after_fork() -> None:
         reporter.abandon()
     _reporter, _starting = None, threading.RLock()
     _thread_reporters.clear()
-    workers.parent_process = workers.own_process
+    loader_workers.parent_process = loader_workers.own_process
     facts.reset()
     probes.reset()
 

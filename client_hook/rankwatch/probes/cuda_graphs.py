@@ -15,10 +15,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rankwatch import calls
 from rankwatch.facts import facts
 from rankwatch.patching import Function, observe, patch
 from rankwatch.probes import groups
+from rankwatch.state import calls
 
 READING_S = 2.0
 KEPT_CAPTURES = 256

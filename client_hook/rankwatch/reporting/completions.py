@@ -10,7 +10,8 @@ import time
 from collections.abc import Iterable, Mapping
 
 from rankwatch.facts import facts
-from rankwatch.probes import groups, recorder
+from rankwatch.flight_recorder import dump
+from rankwatch.probes import groups
 from rankwatch.protocol import SLOT_S
 
 Status = Mapping[str, int]
@@ -41,7 +42,7 @@ class Completions:
         if now < self._due_at or not (found := self.read()):
             return
         self._backlogs.append(has_backlog(found))
-        if recorder.is_timed():
+        if dump.is_timed():
             self._started.append(any(s[_STARTED] > s[_COMPLETED] for s in found))
         self._due_at = now + max(SLOT_S / 10, (time.thread_time() - began) / MAX_TIME_SHARE)
 
@@ -51,8 +52,8 @@ class Completions:
             return []
         lanes = [lane for lane in groups.used_lanes() if lane.group.on_device]
         used = {lane.device_backend for lane in lanes}
-        backends = sorted(backend for backend in used if backend and recorder.is_readable(backend))
-        found = [each for backend in backends for each in recorder.statuses(backend).values()]
+        backends = sorted(backend for backend in used if backend and dump.is_readable(backend))
+        found = [each for backend in backends for each in dump.statuses(backend).values()]
         completed = [status[_COMPLETED] for status in found]
         if completed != self._completed:
             self._completed, self.moved_at = completed, time.monotonic()

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
 
-from rankwatch.encoding import clip
 from rankwatch.facts import facts
 from rankwatch.protocol import Frame, Stack
+from rankwatch.transport.encoding import clip
 
 #: File, line and function. Frames themselves are never kept: they hold the job's tensors.
 Line = tuple[str, int, str]

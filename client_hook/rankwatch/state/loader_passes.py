@@ -10,15 +10,15 @@ import os
 import re
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from rankwatch.encoding import clip
 from rankwatch.facts import KEPT_PASSES, MAX_LANES, facts
-from rankwatch.probes import stacks
+from rankwatch.process import stacks
 from rankwatch.protocol import Pass, Rhythm
+from rankwatch.transport.encoding import clip
 
 KEPT_BEATS = 24
 MAX_LOOPS = 256
@@ -178,6 +178,21 @@ class PassRecord:
             if key in lanes
         }
         return now
+
+
+class Draws(Generic[T]):
+    """An iterator that is followed as a pass."""
+
+    def __init__(self, iterator: Iterator[T], about: Pass) -> None:
+        self._iterator = iterator
+        self._record = PassRecord(about, self)
+
+    def __iter__(self) -> Iterator[T]:
+        return self
+
+    def __next__(self) -> T:
+        batch: T = self._record.draw(next, self._iterator)
+        return batch
 
 
 @functools.lru_cache(maxsize=64)

@@ -21,8 +21,8 @@ from websockets.frames import Frame, Opcode
 from websockets.protocol import State
 from websockets.uri import parse_uri
 
-from rankwatch.address import URL_HEADER, Address, is_token
-from rankwatch.apart import above_stdio
+from rankwatch.transport.isolation import above_stdio
+from rankwatch.transport.url import URL_HEADER, Address, is_token
 
 CONNECT_TIMEOUT_S = 5.0
 #: A ping follows this many reports that got no reply, or else the time that proxies allow.

@@ -9,14 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rankwatch import recording
-from rankwatch.backends import Backend
-from rankwatch.calls import Call
 from rankwatch.facts import facts
-from rankwatch.probes import completions, devices, recorder, replicas, stacks
+from rankwatch.flight_recorder import dump, parse
+from rankwatch.flight_recorder.backends import Backend
+from rankwatch.flight_recorder.parse import Entry
+from rankwatch.probes import cuda_graphs, ddp
 from rankwatch.probes.groups import GroupLane
+from rankwatch.process import stacks
 from rankwatch.protocol import Frame, Op
-from rankwatch.recording import Entry
+from rankwatch.reporting import completions
+from rankwatch.state.calls import Call
 
 
 class DeviceBusyError(Exception):
@@ -58,13 +60,13 @@ def read(lanes: list[GroupLane], notes: list[Call], *, working: bool, settled: b
 
 def _has_recorded(backend: Backend, lanes: list[GroupLane]) -> bool:
     gap = f"recorder of {backend.name}"
-    if recorder.is_readable(backend) and recorder.statuses(backend):
+    if dump.is_readable(backend) and dump.statuses(backend):
         facts.gaps.pop(gap, None)
         return True
     # A group's count is its device's, if it has one, and NCCL connects before it records.
     counted = [lane for lane in lanes if backend.on_device or not lane.device_backend]
     if any(lane.count > 1 or len(lane.device_messages) > 1 for lane in counted):
-        facts.gaps[gap] = recorder.absence(backend)
+        facts.gaps[gap] = dump.absence(backend)
     return False
 
 
@@ -74,11 +76,11 @@ def _read_host(
     if working:
         into.covered.update((lane.key, False) for lane in lanes)
         return
-    dump = recorder.entries(backend, only_active=False)
+    taken = dump.entries(backend, only_active=False)
     # Our notes have gloo's messages with their tags, in every release.
-    dump["entries"] = [entry for entry in dump.get("entries", ()) if not entry.get("is_p2p")]
-    found = _parse(backend, dump, lanes, {}, notes, into)
-    newest = {recording.group_name(entry): entry for entry in dump["entries"]}
+    taken["entries"] = [entry for entry in taken.get("entries", ()) if not entry.get("is_p2p")]
+    found = _parse(backend, taken, lanes, {}, notes, into)
+    newest = {parse.group_name(entry): entry for entry in taken["entries"]}
     for lane in lanes:
         if f"{lane.key}/{backend.name}" in into.issued or lane.device_backend:
             into.covered.add((lane.key, False))
@@ -100,20 +102,20 @@ def _read_device(
     settled: bool,
 ) -> None:
     """Only unfinished entries are read. The groups' counts say what else has been issued."""
-    statuses = recorder.statuses(backend)
+    statuses = dump.statuses(backend)
     counts = {f"{lane.key}/{backend.name}": max(lane.count, lane.noted) for lane in lanes}
     found: list[tuple[Entry, Op]] = []
     # A status has only the last operation to finish, and that may have overtaken a message.
     may_hide = not working and any(lane.device_messages for lane in lanes)
     if may_hide or completions.has_backlog(statuses.values()):
-        with devices.may_query() as allowed:
+        with cuda_graphs.may_query() as allowed:
             if backend.own_dump and not (allowed and settled):
                 raise DeviceBusyError
-            dump = recorder.entries(backend, only_active=True)
+            taken = dump.entries(backend, only_active=True)
         # A recorder that is filled from outside numbers operations in a way of its own.
         totals = facts.issued.copy() | ({} if backend.own_dump else counts)
-        found = _parse(backend, dump, lanes, totals, notes, into)
-    if not recorder.is_readable(backend):
+        found = _parse(backend, taken, lanes, totals, notes, into)
+    if not dump.is_readable(backend):
         return
     into.covered.update((lane.key, True) for lane in lanes)
     into.issued.update({key: max(count, into.issued.get(key, 0)) for key, count in counts.items()})
@@ -128,36 +130,36 @@ def _read_device(
 
 def _parse(
     backend: Backend,
-    dump: recorder.Dump,
+    taken: dump.Dump,
     lanes: list[GroupLane],
     totals: dict[str, int],
     notes: list[Call],
     into: Recorded,
 ) -> list[tuple[Entry, Op]]:
-    by_name, captures = {lane.group.name: lane for lane in lanes}, devices.captures()
+    by_name, captures = {lane.group.name: lane for lane in lanes}, cuda_graphs.captures()
     entries = []
-    for entry in dump.get("entries", ()):
-        lane, at_ns = by_name.get(recording.group_name(entry)), entry["time_created_ns"]
+    for entry in taken.get("entries", ()):
+        lane, at_ns = by_name.get(parse.group_name(entry)), entry["time_created_ns"]
         # An older entry belongs to a destroyed group whose name has been given out again.
         if lane is None or at_ns < lane.born_ns:
             continue
-        if not recording.is_untracked(entry):
+        if not parse.is_untracked(entry):
             entries.append(entry)
         elif entry.get("is_p2p"):
             into.blind_to_batches.add(lane.key)
         else:
-            recorder.refuse(backend, f"{backend.name} does not tell torch when it has finished")
+            dump.refuse(backend, f"{backend.name} does not tell torch when it has finished")
             return []
     if backend.on_device and captures:
         entries = [e for e in entries if not any(e["time_created_ns"] in x for x in captures)]
 
     def group_of(entry: Entry) -> tuple[str, Sequence[int]]:
-        lane = by_name[recording.group_name(entry)]
+        lane = by_name[parse.group_name(entry)]
         return lane.key, lane.members
 
     for lane in lanes:
         _mark_batches(lane, entries)
-    found, issued = recording.read(dump | {"entries": entries}, group_of, time.time_ns(), totals)
+    found, issued = parse.read(taken | {"entries": entries}, group_of, time.time_ns(), totals)
     helpers = {str(thread.ident) for thread in threading.enumerate() if _is_helper(thread)}
     for entry, op in found:
         op.background = str(entry.get("thread_id")) in helpers
@@ -172,10 +174,10 @@ def _parse(
 def _mark_batches(lane: GroupLane, entries: list[dict[str, Any]]) -> None:
     batches = tuple(lane.batches)
     for entry in entries if batches else ():
-        if entry.get("is_p2p") and recording.group_name(entry) == lane.group.name:
+        if entry.get("is_p2p") and parse.group_name(entry) == lane.group.name:
             place = bisect.bisect(batches, (entry["time_created_ns"], True))
             if place:
-                entry[recording.BATCH] = place if batches[place - 1][1] else 0
+                entry[parse.BATCH] = place if batches[place - 1][1] else 0
 
 
 def _is_helper(thread: threading.Thread) -> bool:
@@ -208,4 +210,4 @@ def _likely_site(op: Op, notes: list[Call]) -> Frame | None:
         alike = (call.group.id, call.name, call.peer) == (op.group, op.name, op.peer)
         if alike and call.shape is not None and [list(call.shape)] == op.shapes:
             return stacks.locate(call.site)
-    return stacks.locate(replicas.forward_line(op.group)) if op.name == "all_reduce" else None
+    return stacks.locate(ddp.forward_line(op.group)) if op.name == "all_reduce" else None

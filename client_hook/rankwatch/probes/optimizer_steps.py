@@ -10,7 +10,7 @@ from typing import Any
 from rankwatch import patching
 from rankwatch.facts import facts
 from rankwatch.patching import Function
-from rankwatch.probes import replicas
+from rankwatch.probes import ddp
 
 
 class _Count:
@@ -20,7 +20,7 @@ class _Count:
         self.alive: object = None
         self.steps = facts.steps
         self.entered = False
-        self.replica = replicas.Stepper()
+        self.replica = ddp.Stepper()
 
 
 _counts: dict[int, _Count] = {}

@@ -8,11 +8,12 @@ import weakref
 from typing import Any, Literal
 
 from rankwatch import patching
-from rankwatch.encoding import clip
 from rankwatch.facts import facts
 from rankwatch.patching import Function, patch
-from rankwatch.probes import groups, stacks
+from rankwatch.probes import groups
+from rankwatch.process import stacks
 from rankwatch.protocol import Unsynced
+from rankwatch.transport.encoding import clip
 
 #: A few steps with no forward pass are how optimizer state gets initialised.
 BYPASSED_STEPS = 5

@@ -8,9 +8,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from rankwatch.encoding import encode
+from rankwatch.flight_recorder.parse import MAX_BYTES as MAX_EVIDENCE_BYTES
 from rankwatch.protocol import Evidence, Frame, Stack
-from rankwatch.recording import MAX_BYTES as MAX_EVIDENCE_BYTES
+from rankwatch.transport.encoding import encode
 
 MAX_BYTES = 16_000
 #: The rest is for the two keys.

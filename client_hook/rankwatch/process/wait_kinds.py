@@ -6,9 +6,12 @@ import linecache
 import os
 import re
 
-from rankwatch.probes import stacks
-from rankwatch.probes.stacks import Line
+from rankwatch.process import stacks
+from rankwatch.process.stacks import Line
 from rankwatch.protocol import Doing
+
+#: What a training thread does when it may be waiting for its peers.
+WAITING: tuple[Doing, ...] = ("backward", "communicating", "device")
 
 #: The first pattern that matches "file:function" of any library frame below the user's own.
 _BY_LIBRARY: tuple[tuple[str, Doing], ...] = (
@@ -38,7 +41,7 @@ _BY_KERNEL: tuple[tuple[str, Doing], ...] = (
     (r"do_wait", "child"),
     (r"pipe|fifo|partner|sk_|tcp|sock|unix_|poll|select|nfs|rpc|folio|io_sched", "io"),
 )
-_IN_LOADER = re.compile(r"/torch/utils/data/dataloader\.py$|/rankwatch/passes\.py$")
+_IN_LOADER = re.compile(r"/torch/utils/data/dataloader\.py$|/rankwatch/state/loader_passes\.py$")
 _ASKS_IF_DONE = re.compile(r"\.(poll|is_alive|ready|done|running)\(|\.(exitcode|returncode)\b")
 
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from rankwatch import recording
-from rankwatch.calls import Call
 from rankwatch.facts import facts
-from rankwatch.probes import groups, inference, recorded, recorder, stacks
-from rankwatch.probes.recorded import Recorded
+from rankwatch.flight_recorder import dump, parse
+from rankwatch.probes import groups
+from rankwatch.process import stacks
 from rankwatch.protocol import Doing, Evidence, Op
+from rankwatch.reporting import inferred_waits, recorded_ops
+from rankwatch.reporting.recorded_ops import Recorded
+from rankwatch.state.calls import Call
 
 
 def completions() -> object:
     """A value that changes when a pending operation may have finished."""
     used = {each for x in groups.used_lanes() for each in (x.host_backend, x.device_backend)}
-    backends = sorted(backend for backend in used if backend and recorder.is_readable(backend))
-    return len(facts.unfinished), [recorder.statuses(backend) for backend in backends]
+    backends = sorted(backend for backend in used if backend and dump.is_readable(backend))
+    return len(facts.unfinished), [dump.statuses(backend) for backend in backends]
 
 
 def gather(
@@ -29,7 +31,7 @@ def gather(
     """Raises ``recorded.DeviceBusyError``."""
     notes = {id(call): call for call in (*facts.unfinished.copy().values(), *tuple(facts.calls))}
     issued, lanes = facts.issued.copy(), groups.used_lanes()
-    seen = recorded.read(lanes, list(notes.values()), working=working, settled=settled or final)
+    seen = recorded_ops.read(lanes, list(notes.values()), working=working, settled=settled or final)
     unrecorded = [x for x in lanes if (x.key, x.device_backend is not None) not in seen.covered]
     issued.update({lane.key: max(lane.count, lane.noted) for lane in unrecorded} | seen.issued)
     unmatched = [call for key, call in notes.items() if key not in seen.matched]
@@ -37,12 +39,12 @@ def gather(
     ops.sort(key=lambda op: -op.age_s)
     own = [op for op in ops if not op.background]
     if not any(op.awaited for op in own):
-        ops += inference.unseen_waits(seen, unrecorded, stack, doing)
-        ops += inference.lazy_waits(doing, final=final)
+        ops += inferred_waits.unseen_waits(seen, unrecorded, stack, doing)
+        ops += inferred_waits.lazy_waits(doing, final=final)
     _find_connecting([op for op in ops if op.state == "pending" and not op.background], doing)
     if lost_peer and own and all(op.state == "done" for op in own):
         own[-1].state = "failed"  # before torch 2.16, a failed operation is retired like any other
-    return recording.summarise(ops, issued, lost_peer=lost_peer)
+    return parse.summarise(ops, issued, lost_peer=lost_peer)
 
 
 def _noted_op(call: Call, seen: Recorded) -> Op | None:

@@ -16,12 +16,12 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
-from rankwatch.encoding import clip
 from rankwatch.facts import facts
 from rankwatch.patching import Function, patch
-from rankwatch.probes import stacks
-from rankwatch.probes.stacks import Line
+from rankwatch.process import stacks
+from rankwatch.process.stacks import Line
 from rankwatch.protocol import Ending, Error, Frame
+from rankwatch.transport.encoding import clip
 
 _LOST_PEER = re.compile(
     r"gloo/transport|Connection (closed|reset) by peer|Timed out waiting|NCCL communicator was "

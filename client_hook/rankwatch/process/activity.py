@@ -13,12 +13,13 @@ from __future__ import annotations
 import os
 import threading
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from rankwatch.facts import facts
-from rankwatch.probes import devices, inference, stacks, usage, waits, workers
-from rankwatch.probes.stacks import Line
-from rankwatch.probes.usage import Usage
+from rankwatch.process import procfs, stacks, wait_kinds
+from rankwatch.process.procfs import Usage
+from rankwatch.process.stacks import Line
 from rankwatch.protocol import Activity, Doing
 
 BUSY_CPU_SHARE = 0.1
@@ -42,8 +43,19 @@ class _Load(NamedTuple):
         return self.computes or self.moves_bytes
 
 
-class ActivityProbe:
-    def __init__(self) -> None:
+class Framework(NamedTuple):
+    """The questions that only the probes can answer."""
+
+    uses_device: Callable[[], bool]
+    is_lazy: Callable[[], bool]
+    worker_pids: Callable[[], list[int]]
+
+
+class ActivityMeter:
+    """Keeps the last readings of a quiet rank's threads and helpers, to compare the next with."""
+
+    def __init__(self, framework: Framework) -> None:
+        self._framework = framework
         self._own = self._helpers = _Load()
         #: Whether the rank is busy is known only from its second reading after it has gone quiet.
         self.is_measured = False
@@ -72,17 +84,19 @@ class ActivityProbe:
         now = time.monotonic()
         thread = next((t for t in threading.enumerate() if t.ident == facts.training_thread), None)
         native_id = (thread and thread.native_id) or os.getpid()
-        activity.doing = waits.classify(stack, usage.kernel_wait(native_id))
+        activity.doing = wait_kinds.classify(stack, procfs.kernel_wait(native_id))
         if activity.doing == "sleep" and self._keeps_waking(native_id, now):
             activity.doing = "polling"
         if self._measured_at is None or now - self._measured_at >= MIN_INTERVAL_S:
-            autograd = usage.threads_named("pt_autograd") if stacks.is_in_backward(stack) else []
-            helpers = _awaited_helpers(activity.doing, stack, moved_at - STARTED_SLACK_S)
-            self._measure([usage.thread_path(native_id), *autograd], helpers, activity.doing, now)
-        if devices.is_in_use():
+            autograd = procfs.threads_named("pt_autograd") if stacks.is_in_backward(stack) else []
+            helpers = _awaited_helpers(
+                self._framework, activity.doing, stack, moved_at - STARTED_SLACK_S
+            )
+            self._measure([procfs.thread_path(native_id), *autograd], helpers, activity.doing, now)
+        if self._framework.uses_device():
             self._follow(stack, now)
         if self._spins(now, is_awaited=queued or activity.doing == "device"):
-            activity.doing = activity.doing if activity.doing in inference.WAITING else "device"
+            activity.doing = activity.doing if activity.doing in wait_kinds.WAITING else "device"
             activity.busy, activity.idle_s = False, round(now - self._stirred_at, 2)
             return activity
         activity.busy = self._own.is_busy() or self._helpers.is_busy()
@@ -107,7 +121,7 @@ class ActivityProbe:
         return stands and (own.computes or own.stays_running)
 
     def _keeps_waking(self, native_id: int, now: float) -> bool:
-        wakeups = usage.wakeups(native_id)
+        wakeups = procfs.wakeups(native_id)
         if self._wakeups and wakeups != self._wakeups:
             self._woke_at = now
         self._wakeups = wakeups
@@ -115,11 +129,11 @@ class ActivityProbe:
 
     def _measure(self, own: list[str], helpers: list[str], doing: Doing, now: float) -> None:
         helpers = [path for path in helpers if path not in own]
-        used = {path: found for path in own + helpers if (found := usage.read(path)) is not None}
-        if not usage.AVAILABLE:
+        used = {path: found for path in own + helpers if (found := procfs.read(path)) is not None}
+        if not procfs.AVAILABLE:
             used["process"] = Usage(time.process_time() - time.thread_time(), 0, 0.0)
         if doing in ("child", "pool"):
-            used["ended children"] = Usage(usage.ended_children_cpu_s(), 0, 0.0)
+            used["ended children"] = Usage(procfs.ended_children_cpu_s(), 0, 0.0)
         if self._measured_at is not None:
             since, self.is_measured = self._measured_at, True
             self._own = self._load(used, [*own, "process"], since, now)
@@ -143,18 +157,20 @@ class ActivityProbe:
         )
 
 
-def _awaited_helpers(doing: Doing, stack: list[Line], since: float) -> list[str]:
+def _awaited_helpers(
+    framework: Framework, doing: Doing, stack: list[Line], since: float
+) -> list[str]:
     """A helper started since the last progress is taken to be doing what the rank waits for."""
 
     def new(paths: list[str]) -> list[str]:
-        return [path for path in paths if (used := usage.read(path)) and used.started_at >= since]
+        return [path for path in paths if (used := procfs.read(path)) and used.started_at >= since]
 
-    if doing in ("communicating", "device") and inference.is_lazy():
-        return [usage.process_path(os.getpid())]  # native threads compile and compute
+    if doing in ("communicating", "device") and framework.is_lazy():
+        return [procfs.process_path(os.getpid())]  # native threads compile and compute
     if doing == "communicating" and not any(lane.count for lane in facts.lanes):
         return _processes()  # at start-up, they may be ranks that this one has launched
     if doing == "loader":
-        pids = workers.worker_pids()
+        pids = framework.worker_pids()
         return _processes(pids) if pids else new(_threads() + _processes())
     if doing == "child":
         return new(_processes()) or _processes()
@@ -164,7 +180,7 @@ def _awaited_helpers(doing: Doing, stack: list[Line], since: float) -> list[str]
         return _threads() + new(_processes())
     if doing == "lock":
         return new(_threads())
-    if doing in ("sleep", "polling") and waits.polls_a_helper(stack[-1]):
+    if doing in ("sleep", "polling") and wait_kinds.polls_a_helper(stack[-1]):
         return _threads() + (new(_processes()) or _processes())
     if doing in ("io", "polling"):
         return new(_threads() + _processes())
@@ -174,12 +190,12 @@ def _awaited_helpers(doing: Doing, stack: list[Line], since: float) -> list[str]
 def _threads() -> list[str]:
     ours = threading.get_ident()
     return [
-        usage.thread_path(thread.native_id)
+        procfs.thread_path(thread.native_id)
         for thread in threading.enumerate()
         if thread.native_id and thread.ident != ours
     ]
 
 
 def _processes(roots: list[int] | None = None) -> list[str]:
-    pids = usage.with_descendants(usage.children(os.getpid()) if roots is None else roots)
-    return [usage.process_path(pid) for pid in pids]
+    pids = procfs.with_descendants(procfs.children(os.getpid()) if roots is None else roots)
+    return [procfs.process_path(pid) for pid in pids]

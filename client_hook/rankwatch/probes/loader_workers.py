@@ -15,11 +15,11 @@ import threading
 import time
 from typing import Any
 
-from rankwatch.apart import above_stdio, block_signals
 from rankwatch.facts import facts
 from rankwatch.patching import Function, patch
-from rankwatch.probes import stacks
+from rankwatch.process import stacks
 from rankwatch.protocol import Stack
+from rankwatch.transport.isolation import above_stdio, block_signals
 
 LOOK_EVERY_S = 2.0
 MAX_WORKERS = 4

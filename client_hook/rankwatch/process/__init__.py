@@ -1,0 +1,1 @@
+"""What Python and Linux show of this process. Nothing here knows torch."""

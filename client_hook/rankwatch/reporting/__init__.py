@@ -1,0 +1,1 @@
+"""The hook's own thread, and the reports that it builds."""

@@ -1,0 +1,1 @@
+"""What the job's threads write, and the hook's thread reads."""

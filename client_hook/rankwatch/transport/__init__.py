@@ -1,0 +1,1 @@
+"""From a message to the server's socket."""
