@@ -1,12 +1,14 @@
 FROM python:3.12-slim AS build
 WORKDIR /src
 COPY pyproject.toml README.md ./
+COPY deploy/constraints.txt ./
 COPY alembic alembic
 COPY client_hook client_hook
 COPY frontend frontend
 COPY server server
 RUN python -m venv --without-pip /opt/rankwatch \
-    && pip --python /opt/rankwatch/bin/python install --no-cache-dir '.[postgresql,apprise]'
+    && pip --python /opt/rankwatch/bin/python install --no-cache-dir \
+    --constraint constraints.txt '.[postgresql,apprise]'
 
 FROM python:3.12-slim AS base
 RUN useradd --uid 10001 --create-home rankwatch && install -d -o rankwatch /data

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
-.PHONY: demo test test-long test-integrations gpu-wheels test-gpu lint chromium services
+.PHONY: demo test test-long test-integrations gpu-wheels test-gpu lint constraints chromium services
 
 demo: .venv/ready-for-demo
 	@exec $(BIN)/rankwatch demo $(SCENARIO)
@@ -31,6 +31,10 @@ lint: .venv/ready-for-tests node_modules/.package-lock.json
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npm run check
+
+constraints: .venv/ready-for-tests
+	$(BIN)/uv pip compile --quiet --upgrade --no-header --no-annotate --python-version 3.12 \
+		--extra postgresql --extra apprise --output-file deploy/constraints.txt pyproject.toml
 
 chromium:
 	@if [ -n "$$RANKWATCH_CHROMIUM" ] || command -v chromium >/dev/null; then :; \

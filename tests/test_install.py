@@ -119,3 +119,15 @@ def test_the_hook_alone(source, server, tmp_path):
     assert environment.holds("rankwatch")
     assert not environment.holds("rankwatch_server")
     environment.assert_the_hook_reports_to(server)
+
+
+def test_uninstalling_the_hook_beside_the_full_package_says_how_to_mend_it(source, tmp_path):
+    environment = Environment(tmp_path / "venv")
+    environment.install(source)
+    environment.install(source / "client_hook")
+    environment.run("-m", "pip", "uninstall", "--yes", "rankwatch-hook")
+    with pytest.raises(AssertionError, match="--force-reinstall --no-deps"):
+        environment.run(environment.bin / "rankwatch", "--help")
+
+    environment.install(source)
+    assert "serve" in environment.run(environment.bin / "rankwatch", "--help")

@@ -1,5 +1,6 @@
 """A real ``rankwatch serve``."""
 
+import os
 import sys
 
 import httpx
@@ -8,12 +9,14 @@ from tests.harness import processes
 
 
 class Server:
-    def __init__(self, folder, *flags, port=None, db=None):
+    def __init__(self, folder, *flags, port=None, db=None, command=None, env=None):
         self.port = port or processes.free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / "server.log"
         self.db = db or folder / "rankwatch.db"
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
+        self._command = command or [sys.executable, "-m", "rankwatch_server"]
+        self._env = os.environ | (env or {})
         self._flags = ["--port", self.port, "--db", self.db, *flags]
 
     def __enter__(self):
@@ -29,8 +32,8 @@ class Server:
         self.wait_until_up()
 
     def launch(self):
-        command = [sys.executable, "-m", "rankwatch_server", "serve", *self._flags]
-        self.process = processes.start(command, self.log)
+        command = [*self._command, "serve", *self._flags]
+        self.process = processes.start(command, self.log, env=self._env)
 
     def wait_until_up(self):
         processes.wait_until(self._is_up, self.log.read_text)

@@ -13,8 +13,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / ".venv" / "integrations"
 
+_FOR_PROGRAMS = "cloudpickle", "gevent", "websockets"
 #: Packages from conda-forge, then from PyPI. With none of the first, it adds to this environment,
-#: unless it has a torch of its own.
+#: unless it has a torch of its own, or the lowest versions that the project allows.
 RECIPES = {
     "horovod": (["horovod=0.28.1", "pytorch=2.1.*=cpu*", "numpy<2", "mpi4py", "websockets"], []),
     "xla": (
@@ -23,6 +24,9 @@ RECIPES = {
     ),
     "mxnet": (["python=3.11", "pip"], ["mxnet==1.9.1", "numpy==1.23.5", "websockets"]),
     "newest": ([], ["torch==2.16.0", "numpy", "websockets"]),
+    "python3.9": (["python=3.9", "pytorch=2.1.*=cpu*", "numpy<2", *_FOR_PROGRAMS], []),
+    "python3.13": (["python=3.13", "pytorch=*=cpu_generic*", "numpy", *_FOR_PROGRAMS], []),
+    "lowest": ([], ["--resolution=lowest-direct", f"--requirements={ROOT / 'pyproject.toml'}"]),
     "compose": (["docker-compose"], []),
     "trainers": (
         [],
@@ -47,7 +51,7 @@ def build(name):
     print(f"Building the {name} environment", flush=True)
     shutil.rmtree(folder, ignore_errors=True)
     installer = [folder / "bin" / "python", "-m", "pip", "install", "--quiet"]
-    if not conda and pip[0].startswith("torch=="):
+    if not conda and pip[0].startswith(("torch==", "--resolution")):
         _run(sys.executable, "-m", "venv", "--without-pip", folder)
         installer = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", folder]
         installer.append("--compile-bytecode")
@@ -61,12 +65,16 @@ def build(name):
         sys.exit("The integration tests need micromamba on the PATH, to install from conda-forge.")
     if pip:
         _run(*installer, *pip)
-    (folder / "recipe").write_text(repr(RECIPES[name]))
+    (folder / "recipe").write_text(_stamp(name))
 
 
 def _is_built(name):
     stamp = FOLDER / name / "recipe"
-    return stamp.exists() and stamp.read_text() == repr(RECIPES[name])
+    return stamp.exists() and stamp.read_text() == _stamp(name)
+
+
+def _stamp(name):
+    return repr(RECIPES[name]) + (ROOT / "pyproject.toml").read_text() * (name == "lowest")
 
 
 def _run(*command):

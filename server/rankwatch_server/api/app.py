@@ -16,9 +16,9 @@ from rankwatch_server.api import (
     archive,
     dashboard,
     feed,
+    ingest,
     metrics,
     runs,
-    upgrading,
 )
 from rankwatch_server.api.access import credentials
 from rankwatch_server.api.access.gate import Gate, Guard
@@ -52,7 +52,7 @@ def create_app(monitor: Monitor, guard: Guard) -> FastAPI:
     app.state.monitor = monitor
     for router in (archive.router, runs.router, alerts.router, feed.router):
         app.include_router(router, prefix="/api/v1")
-    app.include_router(upgrading.router)
+    app.include_router(ingest.router)
     app.include_router(metrics.router)
     app.include_router(credentials.router)
     app.get("/healthz", tags=["server"])(health)

@@ -3,41 +3,39 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import logging
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import unquote
 
-from fastapi import APIRouter, WebSocket
-from fastapi.responses import JSONResponse
+import uvicorn
 from starlette.requests import HTTPConnection
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
-from rankwatch.transport.url import URL_HEADER
 from rankwatch_server.api.access.gate import Guard
-from rankwatch_server.api.context import CurrentMonitor
-from rankwatch_server.api.ingest import RankSocket
+from rankwatch_server.api.ingest import INGEST_PATH, dashboard_url
 from rankwatch_server.api.prefix import own_path, prefix_of
+from rankwatch_server.api.rank_socket import RankSocket
 from rankwatch_server.live.limits import MAX_MESSAGE_BYTES
 from rankwatch_server.live.monitor import Monitor
 
-router = APIRouter()
+log = logging.getLogger("rankwatch")
 
-INGEST_PATH = "/api/v1/ingest"
 _SILENT = logging.Logger("rankwatch.ingest", logging.CRITICAL + 1)
 
 
-@router.websocket(INGEST_PATH)
-async def turn_away(socket: WebSocket, monitor: CurrentMonitor) -> None:
-    """A rank gets past the gate and as far as this only if there was no room for it."""
-    await socket.send_denial_response(JSONResponse({"detail": monitor.registry.room.problem}, 503))
-
-
-def websocket_protocol(monitor: Monitor, guard: Guard) -> type[asyncio.Protocol]:
+def websocket_protocol(monitor: Monitor, guard: Guard) -> type[asyncio.Protocol] | Literal["auto"]:
     """For uvicorn's ``ws`` option. It is given each upgrade's request in one piece."""
-    public_url = monitor.settings.public_url
-    prefix = prefix_of(public_url)
+    usual: Any = _uvicorns_protocol()
+    if usual is None:
+        log.warning(
+            "this uvicorn (%s) is not as rankwatch expects, so ranks are served through ASGI. That "
+            "takes more CPU for each rank.",
+            uvicorn.__version__,
+        )
+        return "auto"
+    prefix = prefix_of(monitor.settings.public_url)
 
     def accept(data: bytes, listed: set[Any]) -> RankSocket | None:
         websocket = ServerProtocol(max_size=MAX_MESSAGE_BYTES, logger=_SILENT)
@@ -52,9 +50,7 @@ def websocket_protocol(monitor: Monitor, guard: Guard) -> type[asyncio.Protocol]
         if response.status_code != 101 or not monitor.registry.room.enter():
             return None
         websocket.send_response(response)
-        # Without a public URL, the way by which the job reaches the server is the best guess.
-        url = public_url or asking.headers.get(URL_HEADER) or f"http://{asking.headers.get('Host')}"
-        return RankSocket(monitor, websocket, url, listed)
+        return RankSocket(monitor, websocket, dashboard_url(monitor, asking), listed)
 
     class Upgrade(asyncio.Protocol):
         def __init__(self, **options: Any) -> None:
@@ -68,7 +64,7 @@ def websocket_protocol(monitor: Monitor, guard: Guard) -> type[asyncio.Protocol]
             if self._options:
                 options, self._options = self._options, {}
                 rank = accept(data, options["server_state"].connections)
-                self._taker = rank or WebSocketsSansIOProtocol(**options)
+                self._taker = rank or usual(**options)
                 self._taker.connection_made(self._transport)
                 if rank is not None:
                     return
@@ -84,6 +80,19 @@ def websocket_protocol(monitor: Monitor, guard: Guard) -> type[asyncio.Protocol]
             self._taker.resume_writing()
 
     return Upgrade
+
+
+def _uvicorns_protocol() -> Any:
+    """None unless the parts of uvicorn that are no public interface are as they are used here."""
+    try:
+        from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+        from uvicorn.server import ServerState
+
+        takes_state = "server_state" in inspect.signature(WebSocketsSansIOProtocol).parameters
+        lists_connections = isinstance(ServerState().connections, set)
+    except (ImportError, AttributeError, TypeError):
+        return None
+    return WebSocketsSansIOProtocol if takes_state and lists_connections else None
 
 
 def _connection(path: str, request: Request) -> HTTPConnection:

@@ -1,0 +1,139 @@
+"""The messages of one connection, on which any number of ranks say hello and report."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from typing import Protocol
+
+import msgspec
+from websockets.frames import CloseCode
+
+from rankwatch.protocol import Hello, Message, Reply
+from rankwatch_server.live import clocks
+from rankwatch_server.live.decoding import decode
+from rankwatch_server.live.limits import Allowance, RefusedError
+from rankwatch_server.live.monitor import Monitor
+from rankwatch_server.live.run import Seat
+
+log = logging.getLogger("rankwatch")
+
+MAX_REASON_BYTES = 123
+#: A frozen rank reads nothing. Replies beyond this are dropped.
+MAX_UNSENT_FOR_A_RANK = 1 << 14
+
+
+class Peer(Protocol):
+    """The connection, however it is served."""
+
+    def unsent_bytes(self) -> int: ...
+
+    def send(self, text: bytes) -> None: ...
+
+    def close(self, code: CloseCode, reason: str) -> None: ...
+
+    def throttle(self) -> None:
+        """The session has begun or ceased to be ``is_admitting``."""
+
+
+class Session:
+    """Checks each message, and hands it to the run of the rank that sent it."""
+
+    def __init__(self, monitor: Monitor, dashboard: str, peer: Peer) -> None:
+        self._monitor, self._dashboard, self._peer = monitor, dashboard, peer
+        #: None for a rank that another process has claimed.
+        self._seats: dict[int, Seat | None] = {}
+        self._allowance = Allowance(clocks.now())
+        #: Messages that follow a hello whose run is yet to be fetched, with their arrival.
+        self._backlog: deque[tuple[bytes, float]] | None = None
+        #: The loop keeps only a weak reference to a task.
+        self._admitting: asyncio.Task[None] | None = None
+        self._lost_at: float | None = None
+        self.is_heard = True
+
+    @property
+    def is_admitting(self) -> bool:
+        """A run is being fetched, so the connection should not be read."""
+        return self._backlog is not None
+
+    def lose(self, now: float) -> None:
+        self._lost_at = now
+        self._unseat()
+
+    def take(self, data: bytes, now: float) -> None:
+        if self._backlog is not None:
+            self._backlog.append((data, now))
+        elif self.is_heard:
+            try:
+                self._allowance.spend(len(data), len(self._seats), now)
+                message = decode(data)
+                if message.hello is None or self._monitor.is_prepared_for(message.hello):
+                    self._hear(message, now)
+                else:
+                    self._backlog = deque()
+                    self._admitting = asyncio.create_task(self._admit_later(message, now))
+                    self._peer.throttle()
+            except RefusedError as refusal:
+                self.refuse(str(refusal))
+
+    def _hear(self, message: Message, now: float) -> None:
+        if message.hello is not None:
+            self._admit(message.hello, now)
+        if (report := message.report) is not None:
+            if report.rank not in self._seats:
+                raise RefusedError(f"rank {report.rank} sent a report before its hello")
+            if seat := self._seats[report.rank]:
+                seat.run.receive(seat, report, now)
+
+    async def _admit_later(self, message: Message, arrived_at: float) -> None:
+        assert message.hello is not None
+        try:
+            await self._monitor.prepare_for(message.hello)
+            self._hear(message, arrived_at)
+        except RefusedError as refusal:
+            self.refuse(str(refusal))
+        finally:
+            backlog, self._backlog, self._admitting = self._backlog or (), None, None
+            for data, arrived_at in backlog:
+                self.take(data, arrived_at)
+            self._peer.throttle()
+            self._unseat()
+
+    def _admit(self, hello: Hello, now: float) -> None:
+        if earlier := self._seats.get(hello.rank):
+            earlier.run.disconnect(earlier, now)
+        seat = self._seats[hello.rank] = self._monitor.registry.admit(hello, self._send, now)
+        if seat is not None:
+            seat.hang_up, run = self.hang_up, seat.run
+            if len(run.seats) == 1:
+                run.link = f"{self._dashboard}/?run={run.snapshot.id}"
+
+    def _unseat(self) -> None:
+        """Once the connection is lost, and all that came before has been heard."""
+        if self._lost_at is not None and self._backlog is None:
+            seats, self._seats = self._seats, {}
+            for seat in filter(None, () if self._monitor.closing else seats.values()):
+                seat.run.disconnect(seat, self._lost_at)
+
+    def _send(self, reply: Reply) -> None:
+        if self._peer.unsent_bytes() < MAX_UNSENT_FOR_A_RANK * (len(self._seats) + 1):
+            if reply.clock_offset_s is not None:
+                reply.clock_s = clocks.now()
+            given = {name: value for name, value in vars(reply).items() if value is not None}
+            self._peer.send(msgspec.json.encode(given))
+
+    def hang_up(self) -> None:
+        self._close(CloseCode.SERVICE_RESTART)
+
+    def refuse(self, reason: str) -> None:
+        reason = reason.encode(errors="replace")[:MAX_REASON_BYTES].decode(errors="ignore")
+        log.warning("closed a rank's connection: %r", reason)
+        for seat in filter(None, self._seats.values()):
+            seat.run.dismiss(seat)
+        self._close(CloseCode.POLICY_VIOLATION, reason)
+
+    def _close(self, code: CloseCode, reason: str = "") -> None:
+        if self.is_heard:
+            self.is_heard = False
+            self._peer.close(code, reason)
