@@ -23,11 +23,12 @@ GOAL_KB, GOAL_BLOCKS = 1024, 1000
 
 
 def speed_up(speed):
+    from rankwatch import originals
     from rankwatch.reporting import reporter
     from rankwatch.transport import websocket
 
     clock, sleep = time.monotonic, websocket.wait_for
-    time.monotonic = lambda: clock() * speed
+    originals.time.monotonic = lambda: clock() * speed
     websocket.wait_for = reporter.wait_for = lambda s, *args, **kw: sleep(s / speed, *args, **kw)
 
 

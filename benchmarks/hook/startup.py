@@ -13,8 +13,9 @@ import subprocess
 import sys
 
 from benchmarks.hook import figures
+from rankwatch_server.wrapping import environment
 
-GOAL_MS, GOAL_MB = 50, 10
+GOAL_MS, GOAL_MB, GOAL_HELPER_MS = 50, 10, 10
 FRAMEWORKS = {"torch", "numpy", "jax", "tensorflow", "mxnet", "horovod", "torch_xla"}
 WATCH = "import rankwatch; rankwatch.watch()"
 
@@ -42,6 +43,11 @@ def run(env, timed, before="", linger_s=0):
     return json.loads(done.stdout)
 
 
+def child_ms(env):
+    program = "import time; print(time.process_time() * 1000)"
+    return float(subprocess.check_output([sys.executable, "-c", program], env=env))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=15)
@@ -57,15 +63,23 @@ def main():
             for name in first["modules"]
             if name in in_torch and name.partition(".")[0] in sys.stdlib_module_names
         ]
+        standard = [x for x in first["modules"] if x.partition(".")[0] in sys.stdlib_module_names]
         cases = {
             "in a bare Python": (WATCH, ""),
             "beyond the standard modules that torch imports too": (
                 WATCH,
                 f"for name in {shared}: __import__(name)",
             ),
-            "for comparison, `import websockets.client` alone": ("import websockets.client", ""),
+            "for comparison, the standard modules alone": (
+                f"for name in {standard}: __import__(name)",
+                "",
+            ),
         }
         turns = [[run(env, *case) for case in cases.values()] for _ in range(rounds)]
+        boot = environment.watched(server.url, "benchmark", server.log.parent)
+        bare = {name: value for name, value in env.items() if name != "RANK"}
+        boot = bare | {name: boot[name] for name in boot if name == "PYTHONPATH" or name not in env}
+        helpers = [child_ms(boot) - child_ms(bare) for _ in range(rounds + 1)][1:]
 
     for key, title, unit, goal in (
         ("ms", "CPU time", "ms", GOAL_MS),
@@ -75,6 +89,8 @@ def main():
         for index, what in enumerate(cases):
             figure = figures.median_with_range([turn[index][key] for turn in turns])
             figures.show(what, figure, unit, goal if cases[what][0] == WATCH else None)
+    print("CPU time that `rankwatch run` adds to a process that never becomes a rank")
+    figures.show("`python -c pass`", figures.median_with_range(helpers), "ms", GOAL_HELPER_MS)
     print(f"Frameworks imported: {sorted(FRAMEWORKS.intersection(first['modules'])) or 'none'}")
     print(f"Imported after watch() returned: {first['later'] or 'nothing'}")
 

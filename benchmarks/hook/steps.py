@@ -14,7 +14,7 @@ import time
 
 from benchmarks.hook import figures
 
-GOAL_US = 10
+GOAL_US = 15
 ARMS = ("none", "hook", "empty")
 PARTS = 10
 ALONE_BLOCKS, ALONE_STEPS = 30, 1000

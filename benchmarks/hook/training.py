@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import random
 import statistics
+import sys
 import threading
 import time
 
@@ -94,8 +95,6 @@ def differences(minuends, subtrahends):
 
 
 def _other_threads_s():
-    return sum(
-        time.clock_gettime(time.pthread_getcpuclockid(thread.ident))
-        for thread in threading.enumerate()
-        if thread is not threading.current_thread() and thread.daemon and thread.native_id
-    )
+    """Those of monitors: the daemons, and the hook's, which ``threading`` does not list."""
+    others = sys._current_frames().keys() - {x.ident for x in threading.enumerate() if not x.daemon}
+    return sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in others)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
-
 __version__ = "0.1.0"
 
+from rankwatch import interrupts, options
 from rankwatch.api import collective, even, phase, step, track
+from rankwatch.terminal import say
 
 __all__ = ["collective", "even", "phase", "step", "track", "watch"]
 
@@ -31,13 +31,12 @@ def watch(
         rank: This process's rank, where neither the launcher nor the framework gives it.
         world_size: The number of ranks, likewise.
     """
-    if os.environ.get("RANKWATCH_DISABLE", "").strip().lower() in ("1", "true", "yes", "on"):
+    if options.is_on("RANKWATCH_DISABLE"):
         return
-    from rankwatch.terminal import say
-
     try:
         from rankwatch import startup
 
         startup.start(url, job, token, rank, world_size)
     except Exception as error:
+        interrupts.pass_on(error)
         say(f"not watching this process: {error}. Training goes on.")

@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, Generic, TypeVar
 
 from rankwatch import patching
+from rankwatch.early.frames import uncounted
 from rankwatch.facts import Lane, facts
+from rankwatch.originals import time
+from rankwatch.process import dry_run
 from rankwatch.protocol import Group
-from rankwatch.state import calls
+from rankwatch.state import calls, loader_passes
 from rankwatch.state.loader_passes import Draws, PassRecord, begin_pass
 from rankwatch.transport.encoding import clip
 
@@ -32,11 +34,10 @@ def step() -> None:
         facts.steps += 1
 
 
-def track(iterable: Iterable[T], name: str | None = None, length: int | None = None) -> Iterable[T]:
+def track(
+    iterable: Iterable[T], name: str | None = None, length: float | None = None
+) -> Iterable[T]:
     """Follow any source of batches as a loader. A ``DataLoader`` is followed without this."""
-    if length is None and isinstance(iterable, Sized):
-        with contextlib.suppress(TypeError, NotImplementedError):
-            length = len(iterable)
     return _Tracked(iterable, name, length)
 
 
@@ -83,32 +84,47 @@ def even(loader: Iterable[T], group: Any = None) -> Iterable[T]:
 
 
 class _Tracked(Generic[T]):
-    def __init__(self, iterable: Iterable[T], name: str | None, length: int | None) -> None:
-        self._iterable, self._name, self._length = iterable, name, length
+    """What ``track()`` gives. Each iteration over it is a pass."""
+
+    def __init__(self, iterable: Iterable[T], name: str | None, length: float | None) -> None:
+        self._iterable, self._name = iterable, name
+        self._is_given = length is not None
+        self._length = loader_passes.plausible(None if length is None else float(length))
 
     def __len__(self) -> int:
+        if not self._is_given:
+            length = len(self._iterable)  # type: ignore[arg-type]
+            loader_passes.note_length(self._iterable, length)
+            return length
         if self._length is None:
             raise TypeError("the tracked iterable has no length")
         return self._length
 
     def __bool__(self) -> bool:
-        return self._length != 0
+        return (self._length if self._is_given else dry_run.count(len, self._iterable)) != 0
 
+    @uncounted
     def __iter__(self) -> Iterator[T]:
         iterator = iter(self._iterable)
-        name = clip(str(self._name or ""), 100)
-        length = None if self._length is None else max(0, int(self._length))
         followed: PassRecord | None = getattr(iterator, "_rankwatch_pass", None)
-        if followed is not None:
-            followed.about.name = name
-            followed.about.length = length
-            return iterator
-        about = begin_pass(self._iterable, type(self._iterable).__name__)
-        about.name, about.length = name, length
-        return Draws(iterator, about)
+        about = (
+            followed.about
+            if followed
+            else begin_pass(self._iterable, type(self._iterable).__name__)
+        )
+        about.name = clip(str(self._name or ""), 100)
+        if self._is_given:
+            about.length = self._length
+        elif about.length is None:
+            about.length = loader_passes.plausible(dry_run.count(len, self._iterable))
+            if about.length is None and isinstance(self._iterable, Sized) and not followed:
+                about.length = loader_passes.expected_length(self._iterable, about)
+        return iterator if followed else Draws(iterator, about)
 
 
 class _Evened(Generic[T]):
+    """What ``even()`` gives."""
+
     def __init__(self, loader: Iterable[T], group: Any) -> None:
         self._loader, self._group = loader, group
         self._agreed: int | None = None

@@ -7,11 +7,14 @@ Whatever the background thread iterates over is replaced whole or copied in one 
 from __future__ import annotations
 
 import collections
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from rankwatch import interrupts, options
+from rankwatch.originals import thread
+from rankwatch.terminal import debug
 from rankwatch.transport.encoding import clip
+from rankwatch.transport.isolation import own_threads
 
 if TYPE_CHECKING:
     from rankwatch.protocol import Ending, Error, Group, Op
@@ -40,14 +43,16 @@ class Lane:
 
 
 class Facts:
+    """All that is known of one rank."""
+
     def __init__(self) -> None:
         self.gaps: dict[str, str] = {}
         self.versions: dict[str, str] = {}
         self.reset()
 
     def reset(self) -> None:
-        """Forget the counts. A forked child starts here, whether or not it becomes a rank."""
-        self.training_thread = threading.get_ident()
+        """Forget the counts. A forked child starts here once it becomes a rank."""
+        self.training_thread = thread.get_ident()
         #: Rank, world size and rendezvous address, once a framework has said what they are.
         self.placement: tuple[int, int, str] | None = None
         #: Some of this process's threads are ranks, so it is none itself.
@@ -58,7 +63,6 @@ class Facts:
         self.steps = 0
         self.batches = 0
         self.data_s = 0.0
-        self.gc_s = 0.0
         #: Progress that no other counter shows, such as a group that has finished forming.
         self.milestones = 0
         #: How often the device has been seen to finish operations.
@@ -94,8 +98,16 @@ class Facts:
         return None
 
     def failed(self, probe: str, error: BaseException) -> None:
-        """Record an error of our own. It never reaches the job; the dashboard shows it."""
-        self.gaps.setdefault(probe, clip(f"The {probe} probe failed: {error!r}"))
+        """Show an error of our own as a gap on the dashboard. One of the job's is raised again."""
+        if thread.get_ident() not in own_threads:
+            interrupts.pass_on(error)
+        if probe not in self.gaps:
+            self.gaps[probe] = clip(f"The {probe} probe failed: {error!r}")
+            if options.is_on("RANKWATCH_DEBUG"):
+                import traceback  # logging has imported it
+
+                lines = traceback.format_exception(type(error), error, error.__traceback__)
+                debug(f"the {probe} probe failed\n{''.join(lines)}")
 
 
 class _FactsOfThread(Facts):
@@ -109,7 +121,7 @@ class _FactsOfThread(Facts):
 
 
 facts = _of_process = Facts()
-_thread = threading.local()
+_thread = thread._local()
 
 
 def current() -> Facts:

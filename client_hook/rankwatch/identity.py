@@ -3,33 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import socket
 import sys
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from rankwatch.early.lineage import TASKS, Lineage, launcher_placement
 from rankwatch.facts import facts
+from rankwatch.originals import builtins, os, socket, time
+from rankwatch.terminal import debug
 from rankwatch.transport.encoding import clip
 
-#: Set by a watched process and inherited by its children, which inherit RANK as well.
-OWNER_VARIABLE = "_RANKWATCH_OWNER"
 #: Set by ``rankwatch run``: a folder in which each process signs when it becomes a rank.
 ROSTER_VARIABLE = "_RANKWATCH_ROSTER"
 #: Time for a parent that has just set RANK for itself to notice, and to sign the roster.
 PARENT_SIGNS_S = 1.0
-MAX_ANCESTORS = 16
 
-_LAUNCHERS = (
-    ("RANK", "WORLD_SIZE"),
-    ("HOROVOD_RANK", "HOROVOD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-)
-#: Slurm numbers tasks, and a task may be a launcher of ranks as well as a rank.
-_TASKS = (("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),)
 #: For each launcher that names its launches: its world size, and the parts of the name.
 _LAUNCH_NAMES = (
     ("HOROVOD_SIZE", ("HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT")),
@@ -63,20 +52,6 @@ def script_name(script: str) -> str:
     if os.path.basename(script) == "__main__.py":
         script = os.path.dirname(script)
     return os.path.splitext(os.path.basename(script))[0]
-
-
-def launcher_placement(
-    env: Mapping[str, str], launchers: tuple[tuple[str, str], ...] = _LAUNCHERS + _TASKS
-) -> tuple[int, int] | None:
-    """Rank and world size, both from the first launcher that gives the two."""
-    for rank_name, size_name in launchers:
-        try:
-            rank, size = int(env[rank_name]), int(env[size_name])
-        except (KeyError, ValueError):
-            continue
-        if 0 <= rank < size:
-            return rank, size
-    return None
 
 
 def launch_key(env: Mapping[str, str], rendezvous: str = "", world_size: int | None = None) -> str:
@@ -116,12 +91,6 @@ def _spawning_parent() -> int | None:
     return parent.pid if parent else None
 
 
-def _is_being_spawned() -> bool:
-    """``multiprocessing`` is starting this process, and has not yet called its function."""
-    find = getattr(sys.modules.get("multiprocessing.process"), "current_process", None)
-    return "--multiprocessing-fork" in sys.argv or bool(find and hasattr(find(), "_inheriting"))
-
-
 def _has_trained() -> bool:
     return bool(facts.steps or facts.batches)
 
@@ -134,28 +103,20 @@ def _has_raised_by_itself() -> bool:
 class Identifier:
     """Decides when this process has become a rank. Launchers and loader workers never do."""
 
-    def __init__(self, process: str, rank: int | None, world_size: int | None) -> None:
-        self._process = process
+    def __init__(
+        self, process: str, lineage: Lineage, rank: int | None, world_size: int | None
+    ) -> None:
+        self.process, self._lineage = process, lineage
         self._given = rank, world_size
         self._known: Identity | None = None
         self._known_from: object = None
         self._roster = os.environ.get(ROSTER_VARIABLE)
         self._started_at = time.monotonic()
-        lineage, _, self._inherited = os.environ.get(OWNER_VARIABLE, "").partition(" ")
-        self._ancestors = lineage.split(",")[:MAX_ANCESTORS] if lineage else []
-        #: The watched process that started this one, if any.
-        self.owner = self._ancestors[0] if self._ancestors else ""
-        if self.owner and _is_being_spawned():
-            self._inherited = self._signature()  # the parent may have set RANK after watch()
 
     def tell(self, rank: int | None, world_size: int | None) -> None:
         """A script's own ``watch()`` comes second under ``rankwatch run``."""
         if self._known is None and self._given == (None, None):
             self._given = rank, world_size
-
-    def claim_environment(self) -> None:
-        lineage = ",".join([self._process, *self._ancestors])
-        os.environ[OWNER_VARIABLE] = f"{lineage} {self._signature()}"
 
     def identify(self) -> Identity | None:
         if facts.hosts_ranks:
@@ -168,9 +129,10 @@ class Identifier:
         if place is None or (known and (known.rank, known.world_size) == place):
             return known
         alone = place[1] == 1
-        launch = self._process if alone else launch_key(os.environ, rendezvous, place[1])
+        launch = self.process if alone else launch_key(os.environ, rendezvous, place[1])
         self._known = Identity(*place, clip(launch))
-        sign_roster(self._process, *place)
+        sign_roster(self.process, *place)
+        debug(f"this process is rank {place[0]} of {place[1]}, in the launch {launch}")
         return self._known
 
     def _place(self) -> tuple[tuple[int, int] | None, str]:
@@ -181,7 +143,7 @@ class Identifier:
             return facts.placement[:2], facts.placement[2]
         if self._known is not None:
             return None, ""
-        launched = launcher_placement(os.environ, _LAUNCHERS)
+        launched = launcher_placement(os.environ)
         if launched is None:
             launched = self._place_by_conduct()
         elif self._was_meant_for_an_ancestor(launched):
@@ -191,9 +153,9 @@ class Identifier:
         return (launched[0] if rank is None else rank, size or launched[1]), ""
 
     def _was_meant_for_an_ancestor(self, place: tuple[int, int]) -> bool:
-        if not self.owner:
+        if not self._lineage.owner:
             return False
-        if self._inherited == self._signature():
+        if self._lineage.has_inherited(place):
             return True
         if self._roster is None or "TORCHELASTIC_RUN_ID" in os.environ:
             return False
@@ -204,33 +166,35 @@ class Identifier:
 
     def _place_by_conduct(self) -> tuple[int, int] | None:
         """A Slurm task, or a process with no launcher, is a rank once it acts as one."""
-        task = launcher_placement(os.environ, _TASKS)
+        task = launcher_placement(os.environ, TASKS)
         if self._given[0] is not None:
             return task
         acts = _has_trained() or (
-            task is not None and (bool(facts.lanes) or (not self.owner and _has_raised_by_itself()))
+            task is not None
+            and (bool(facts.lanes) or (not self._lineage.owner and _has_raised_by_itself()))
         )
         if not acts:
             return None
         # `rankwatch run` watches wrappers too, and the child of a mere wrapper is no helper.
-        if self.owner and (not self._roster or _spawning_parent() or self._ancestors_signed()):
+        if self._lineage.owner and (
+            not self._roster or _spawning_parent() or self._ancestors_signed()
+        ):
             return None
         return task or (0, 1)
 
     def _ancestors_signed(self) -> list[str]:
         lines = []
-        for ancestor in self._ancestors:
-            with contextlib.suppress(OSError), open(f"{self._roster}/{ancestor}.rank") as file:
+        for ancestor in self._lineage.ancestors:
+            with (
+                contextlib.suppress(OSError),
+                builtins.open(f"{self._roster}/{ancestor}.rank") as file,
+            ):
                 lines += file.readlines()
         return lines
-
-    @staticmethod
-    def _signature() -> str:
-        return str(launcher_placement(os.environ, _LAUNCHERS))
 
 
 def sign_roster(process: str, rank: int, world_size: int) -> None:
     """Tells ``rankwatch run``, if it started this process, that the rank is one of its own."""
     if roster := os.environ.get(ROSTER_VARIABLE):
-        with contextlib.suppress(OSError), open(f"{roster}/{process}.rank", "a") as file:
+        with contextlib.suppress(OSError), builtins.open(f"{roster}/{process}.rank", "a") as file:
             file.write(f"{rank} {world_size} {os.getpid()} {clip(socket.gethostname())}\n")

@@ -1,28 +1,81 @@
-"""Attaches to a framework when the job imports it, and stays out of its compiler's way."""
+"""Wraps a framework's functions so that the job, its warnings and its compiler see no change."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import importlib.util
 import sys
-import types
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from rankwatch import options
+from rankwatch.early.frames import HOOK_FILES, uncounted
+from rankwatch.early.imports import after_import
 from rankwatch.facts import facts
+from rankwatch.terminal import debug
 
 Function = Callable[..., Any]
 
 #: True only while ``torch.compile`` inlines a call, which it tries even for code that is hidden
 #: from it. A counter touched then would add a guard, a recompile or a graph break.
 is_traced: Callable[[], bool] = bool
+#: Inside it, reading a tensor's shape calls no ``__torch_function__`` of the job's.
+plain_tensors: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+
+_torch: Any = None
+
+
+def attach(probe: str, install: Callable[[], None]) -> None:
+    """Install a probe, unless it is switched off. A failure shows as a gap, and not in the job."""
+    if probe in options.disabled_probes():
+        facts.gaps[probe] = f"The {probe} probe is switched off by RANKWATCH_DISABLE_PROBES."
+        debug(f"the {probe} probe is switched off")
+        return
+    try:
+        install()
+        debug(f"the {probe} probe is attached")
+    except Exception as error:
+        facts.failed(probe, error)
+
+
+def when_imported(name: str, probe: str, install: Callable[[Any], None]) -> None:
+    """Attach a probe to a module, once the job has imported it."""
+    after_import(name, lambda: attach(probe, lambda: install(sys.modules[name])))
 
 
 def patch(owner: Any, name: str, make: Callable[[Function], Function]) -> None:
-    """Replace an attribute with ``make(original)``. Raises if there is none to replace."""
-    setattr(owner, name, wrapped(getattr(owner, name), make))
+    """Replace an attribute with ``make(original)``. Raises if there is none to replace.
+
+    The wrapper must name no parameter that a keyword of the job's could collide with.
+    """
+    original = getattr(owner, name)
+    wrapper = wrapped(original, make)
+    if isinstance(original, BuiltinFunctionType) and isinstance(owner, ModuleType):
+        wrapper = functools.update_wrapper(_Builtin(wrapper), original)
+        wrapper.__module__ = owner.__name__
+    setattr(owner, name, wrapper)
+
+
+def patch_native(owner: type, name: str, make: Callable[[Function], Function]) -> None:
+    """Patch a method of a pybind11 class, for the instances that are not of a Python subclass.
+
+    pybind11 takes any Python function that it finds on such an instance for an override
+    (``get_type_override`` in pybind11.h), so the wrapper and the original would call each other.
+    """
+    original = vars(owner)[name]
+    wrapper = wrapped(getattr(owner, name), make)
+
+    class NativeOnly:
+        __wrapped__ = original
+
+        def __get__(self, instance: object, kind: type) -> Any:
+            if instance is not None and (kind is owner or kind.__module__.startswith("torch._C")):
+                return MethodType(wrapper, instance)
+            return original.__get__(instance, kind)
+
+    hide_from_compiler(NativeOnly)
+    setattr(owner, name, NativeOnly())
 
 
 def observe(
@@ -46,81 +99,60 @@ def observe(
 
 
 def wrapped(original: Function, make: Callable[[Function], Function]) -> Function:
-    wrapper = functools.wraps(original)(make(original))
-    # The host's own frames below the wrapper must be compiled as they would be without it.
-    _skip_compilation(wrapper.__code__, below=False)  # type: ignore[attr-defined]
-    return wrapper
+    wrapper = uncounted(make(original))
+    # The job's own frames below the wrapper must be compiled as they would be without it.
+    _skip_compilation(wrapper.__code__, below=False)
+    return functools.wraps(original)(wrapper)
 
 
-def recognise_compiler(torch: Any) -> None:
-    global is_traced
+class _Builtin(functools.partial):  # type: ignore[type-arg]
+    """Stands for a built-in function, which never binds as a method and is pickled by name."""
+
+    def __get__(self, instance: object, kind: type | None = None) -> _Builtin:
+        return self
+
+    def __reduce__(self) -> Any:
+        return vars(self)["__name__"]
+
+    def __repr__(self) -> str:
+        return repr(vars(self)["__wrapped__"])
+
+
+def recognise_torch(torch: Any) -> None:
+    global _torch, is_traced, plain_tensors
     compiler, oldest = getattr(torch, "compiler", None), getattr(torch, "_utils", None)
     # The oldest warns in the versions that have the others.
     newer = getattr(compiler, "is_dynamo_compiling", getattr(compiler, "is_compiling", None))
     is_traced = newer or getattr(oldest, "is_compiling", bool)
+    _torch, plain_tensors = torch, torch._C.DisableTorchFunction
 
 
 def hide_from_compiler(*holders: Any) -> None:
     """Keep ``torch.compile`` from tracing these modules' and classes' functions, or their calls."""
     for holder in holders:
-        for value in vars(holder).values():
-            if isinstance(value, types.FunctionType) and value.__module__.startswith("rankwatch"):
-                # Past any decorator, whose code the host's functions share.
-                _skip_compilation(getattr(value, "__wrapped__", value).__code__, below=True)
+        for value in list(vars(holder).values()):
+            if isinstance(value, type) and value.__module__ == holder.__name__:
+                hide_from_compiler(value)
+            # Past any decorator, whose code the job's functions share.
+            function = (
+                vars(value).get("__wrapped__", value) if type(value) is FunctionType else None
+            )
+            if type(function) is FunctionType and function.__code__.co_filename.startswith(
+                HOOK_FILES
+            ):
+                _skip_compilation(function.__code__, below=True)
 
 
-def _skip_compilation(code: types.CodeType, *, below: bool) -> None:
-    with contextlib.suppress(KeyError, AttributeError, TypeError):
-        frames = sys.modules["torch"]._C._dynamo.eval_frame
+def _skip_compilation(code: CodeType, *, below: bool) -> None:
+    if _torch is None:
+        return
+    try:
+        frames = _torch._C._dynamo.eval_frame
         if hasattr(frames, "set_code_exec_strategy"):
             skip, default = frames._FrameAction.SKIP, frames._FrameAction.DEFAULT
             strategy = frames._FrameExecStrategy(skip, skip if below else default)
             frames.set_code_exec_strategy(code, strategy)
         else:
             frames.skip_code(code)
-
-
-def when_imported(name: str, probe: str, attach: Callable[[Any], None]) -> None:
-    """Give ``attach`` the module once it is imported. A failure shows as a gap, not in the job."""
-
-    def guarded() -> None:
-        try:
-            attach(sys.modules[name])
-        except Exception as error:
-            facts.failed(probe, error)
-
-    if sys.modules.get(name) is not None:
-        guarded()
-    else:
-        sys.meta_path.insert(0, _ImportWatch(name, guarded))
-
-
-class _ImportWatch:
-    def __init__(self, name: str, attach: Callable[[], None]) -> None:
-        self._name = name
-        self._attach = attach
-        self._searching = False
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: object = None
-    ) -> ModuleSpec | None:
-        if name != self._name or self._searching:
-            return None
-        self._searching = True
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self._searching = False
-        if spec is not None and spec.loader is not None:
-            with contextlib.suppress(AttributeError):
-                spec.loader.exec_module = self._then_attach(spec.loader.exec_module)  # type: ignore[method-assign]
-        return spec
-
-    def _then_attach(self, execute: Function) -> Function:
-        def exec_module(module: types.ModuleType) -> None:
-            execute(module)
-            if module.__name__ == self._name and self in sys.meta_path:
-                sys.meta_path.remove(self)
-                self._attach()
-
-        return exec_module
+    except Exception as error:
+        facts.failed("torch.compile", error)

@@ -196,6 +196,8 @@ class Activity:
 
 @dataclass
 class Phase:
+    """A stretch of the job that the user has labelled."""
+
     name: str
     age_s: float = 0.0
     expect_s: float | None = None
@@ -241,13 +243,19 @@ class Error:
 
 @dataclass
 class Ending:
+    """How the rank's process ended."""
+
     code: int = 0
     #: The call of ``sys.exit`` or ``os._exit``, if there was one.
     site: Frame | None = None
+    #: It raised ``SystemExit`` itself, with a code that the hook could not see.
+    code_is_unknown: bool = False
 
 
 @dataclass
 class Report:
+    """A rank's state at one moment."""
+
     rank: int
     clock_s: float
     steps: int = 0

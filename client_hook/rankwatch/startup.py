@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import os
 import sys
-import threading
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from rankwatch import __version__, adapters, probes
+from rankwatch import __version__, adapters, callbacks, options, probes
+from rankwatch.early import lineage
 from rankwatch.facts import Facts, adopt, facts
 from rankwatch.identity import Identifier, job_name
+from rankwatch.originals import os, thread
 from rankwatch.probes import groups, loader_workers
-from rankwatch.process import exits
+from rankwatch.process import collector, exits
 from rankwatch.protocol import MAX_WORLD_SIZE
 from rankwatch.reporting.reporter import Reporter
+from rankwatch.terminal import debug, say
+from rankwatch.transport import stream
 from rankwatch.transport.encoding import clip
 from rankwatch.transport.url import DEFAULT_URL, Address, parse_address
 
 
-@dataclass(frozen=True)
-class _Target:
+class _Target(NamedTuple):
+    """Where to report, and as which job."""
+
     address: Address
     job: str
     token: str | None
@@ -31,7 +34,12 @@ _target: _Target | None = None
 _reporter: Reporter | None = None
 #: Those of ranks that are threads.
 _thread_reporters: dict[int, Reporter] = {}
-_starting = threading.RLock()
+#: The process that the state here belongs to. In a forked child, that is the parent.
+_pid = os.getpid()
+_starting = thread.RLock()
+
+if hasattr(_starting, "_at_fork_reinit"):
+    callbacks.in_forked_children(_starting._at_fork_reinit)
 
 
 def start(
@@ -43,28 +51,30 @@ def start(
     if not 0 <= (rank or 0) < (MAX_WORLD_SIZE if world_size is None else world_size):
         raise ValueError(f"rank {rank} is not in a world of {world_size}")
     with _starting:
+        _forget_parent()
         if _reporter is None:
             _start(url, job, token, rank, world_size)
         else:
             _reporter.identifier.tell(rank, world_size)
+    exits.find_main_frame()
 
 
 def start_in_thread(placement: tuple[int, int, str]) -> None:
     """The calling thread is a rank, with facts and a connection of its own."""
     if _target is None:
         return
-    own, process = Facts(), os.urandom(8).hex()
-    own.placement, own.versions, own.gaps = placement, facts.versions, dict(facts.gaps)
     with _starting:
+        _forget_parent()
+        own = Facts()
+        own.placement, own.versions, own.gaps = placement, facts.versions, dict(facts.gaps)
         adopt(own)
-    identifier = Identifier(process, None, None)
-    reporter = Reporter(_target.address, _target.job, _target.token, process, identifier)
-    _thread_reporters[threading.get_ident()] = reporter
+        identifier = Identifier(os.urandom(8).hex(), lineage.of_this_process(), None, None)
+    reporter = _thread_reporters[thread.get_ident()] = Reporter(*_target, identifier)
     reporter.start()
 
 
 def end_in_thread(exception: BaseException | None) -> None:
-    reporter = _thread_reporters.pop(threading.get_ident(), None)
+    reporter = _thread_reporters.pop(thread.get_ident(), None)
     if reporter is not None:
         facts.outcome = exits.outcome_of(exception)
         reporter.stop()
@@ -79,61 +89,65 @@ def _start(
         address = parse_address(url)
     except ValueError as error:
         raise ValueError(f"{url!r} is not a server's URL: {error}") from None
-    if address.secure:
-        import ssl  # noqa: F401  (here, since a fork during the thread's import would hang)
+    stream.prepare_for(address)
     token = (token or os.environ.get("RANKWATCH_TOKEN", "")).strip() or None
 
     first = _target is None
     _target = _Target(address, clip(str(job or "").strip() or job_name(), 200), token)
+    debug(f"rankwatch {__version__} watches the job {_target.job!r}, for {address.url}")
     if first:
-        facts.versions.update(rankwatch=__version__, python=sys.version.split()[0])
-        exits.install(before_hard_exit=_stop)
-        atexit.register(_stop)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=_after_fork)
-        probes.install()
-        adapters.install()
+        _install()
     _start_reporter(_target, rank, world_size)
-    groups.on_placement = _start_in_forked_rank
+    groups.on_placement = _place
     if facts.placement is not None:
         exits.watch_multiprocessing_exit()
 
 
+def _install() -> None:
+    known = sorted({*probes.NAMES, *adapters.NAMES})
+    if unknown := [name for name in options.disabled_probes() if name not in known]:
+        say(f"RANKWATCH_DISABLE_PROBES: no probe is named {unknown[0]!r}. Use: {', '.join(known)}.")
+    facts.versions.update(rankwatch=__version__, python=sys.version.split()[0])
+    atexit.register(_stop)
+    probes.install(before_hard_exit=_stop)
+    adapters.install()
+
+
 def _start_reporter(target: _Target, rank: int | None, world_size: int | None) -> None:
     global _reporter
-    process = os.urandom(8).hex()
-    identifier = Identifier(process, rank, world_size)
-    identifier.claim_environment()
-    loader_workers.parent_process, loader_workers.own_process = identifier.owner, process
-    _reporter = Reporter(target.address, target.job, target.token, process, identifier)
-    _reporter.start()
+    own = lineage.of_this_process()
+    loader_workers.lineage = own
+    reporter = Reporter(*target, Identifier(own.process, own, rank, world_size))
+    _reporter = reporter
+    reporter.start()
 
 
-def _start_in_forked_rank() -> None:
+def _place(placement: tuple[int, int, str] | None) -> None:
     """A forked child is no rank until it joins a process group of its own."""
-    if _reporter is None and _target is not None:
-        _start_reporter(_target, None, None)
+    with _starting:
+        _forget_parent()
+        facts.placement = placement or facts.placement
+        if _reporter is None and _target is not None:
+            _start_reporter(_target, None, None)
     exits.watch_multiprocessing_exit()
 
 
-def _after_fork() -> None:
-    global _reporter, _starting
-    for reporter in _reporters():
-        reporter.abandon()
-    _reporter, _starting = None, threading.RLock()
-    _thread_reporters.clear()
-    loader_workers.parent_process = loader_workers.own_process
-    facts.reset()
-    probes.reset()
+def _forget_parent() -> None:
+    """Not done at the fork itself, where Python would drop an exception of the job's."""
+    global _pid, _reporter
+    if _pid != os.getpid():
+        _pid, _reporter = os.getpid(), None
+        _thread_reporters.clear()
+        facts.reset()
+        collector.reset()
+        probes.reset()
 
 
 def _stop() -> None:
-    for reporter in _reporters():
-        reporter.ask_to_stop()
-    with contextlib.suppress(Exception, KeyboardInterrupt):  # the job is ending anyway
-        for reporter in _reporters():
+    reporters = [*_thread_reporters.copy().values(), _reporter] if _pid == os.getpid() else []
+    with contextlib.suppress(BaseException):  # the job is ending, with the code that it chose
+        exits.note_the_end()
+        for reporter in filter(None, reporters):
+            reporter.ask_to_stop()
+        for reporter in filter(None, reporters):
             reporter.stop()
-
-
-def _reporters() -> list[Reporter]:
-    return [each for each in (*_thread_reporters.copy().values(), _reporter) if each is not None]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import sys
+
+from rankwatch import options
+from rankwatch.originals import os
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -34,3 +36,8 @@ def say(text: str) -> None:
     lines = printable(text).splitlines()
     with contextlib.suppress(OSError):
         os.write(2, "".join(f"[rankwatch] {line}\n" for line in lines).encode(errors="replace"))
+
+
+def debug(text: str) -> None:
+    if options.is_on("RANKWATCH_DEBUG"):
+        say(f"debug, pid {os.getpid()}: {text}")

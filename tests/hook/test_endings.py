@@ -13,6 +13,9 @@ from tests.hook.driving import SCRIPTS, line_of, pick, seen
         ("return", 0, "finished", None),
         ("caught exit", 0, "finished", None),
         ("exit", 3, "failed", "sys.exit(3)"),
+        ("exit of a thread", 0, "finished", None),
+        ("raised exit", 6, "failed", "raise SystemExit(6)"),
+        ("quit", 8, "failed", "exit(8)"),
         ("hard exit", 4, "failed", "os._exit(4)"),
         ("raise", 1, "failed", "raise ValueError"),
     ],
@@ -31,6 +34,12 @@ def test_the_exit_code_and_its_line(server, launch, ending, code, state, line):
         assert job.output().endswith("ValueError: loss is nan\n")
     else:
         assert (rank["error"], job.output()) == (None, "")
+
+
+def test_an_exit_code_that_python_keeps_to_itself_is_not_made_up(server, launch):
+    job = launch(SCRIPTS / "endings.py", 1, {"ENDING": "raised exit in a function"})
+    assert job.wait() == [7]
+    assert seen(server, job, state="finished")["exit_code"] is None
 
 
 def test_an_interrupt_blames_nobody(server, launch):

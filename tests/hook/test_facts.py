@@ -3,7 +3,11 @@
 import platform
 from importlib.metadata import version
 
+import pytest
+
+from tests.harness.job import Job
 from tests.hook.driving import SCRIPTS, cue, has, line_of, noted, pick, seen
+from tests.hook.listening import Listener
 
 
 def test_a_tour_of_the_facts(server, launch):
@@ -57,3 +61,24 @@ def test_a_tour_of_the_facts(server, launch):
 
     assert job.wait() == [0, 0], job.output()
     assert seen(server, job, exit_code=0, state="finished")["gaps"] == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "steps"),
+    [
+        ("fifty in each step", 3),
+        ("a critic and a generator", 10),
+        ("one after the other", 7),
+        ("a new one for each step", 6),
+    ],
+)
+def test_the_steps_of_several_optimizers(server, launch, pattern, steps):
+    job = launch(SCRIPTS / "many_optimizers.py", 1, {"PATTERN": pattern})
+    assert job.wait() == [0], job.output()
+    assert pick(seen(server, job, exit_code=0), "steps", "batches", "length") == (steps, 2, None)
+
+
+def test_an_exception_that_is_handled_in_passing_is_not_reported(tmp_path):
+    with Listener() as listener, Job(SCRIPTS / "handles_errors.py", 1, listener.url, tmp_path):
+        reports = [listener.next_report(lambda r: r.get("quiet_s", 0) > 1) for _ in range(3)]
+    assert [report.get("error") for report in reports] == [None] * 3

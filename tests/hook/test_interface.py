@@ -11,11 +11,11 @@ def test_watch_is_idempotent_and_leaves_a_small_footprint(server, launch):
     job = launch(SCRIPTS / "footprint.py", 1)
     assert job.wait() == [0]
 
-    assert noted(job, "imported") == ["rankwatch", "websockets"]
-    assert noted(job, "threads") == ["MainThread", "rankwatch"]
+    assert noted(job, "imported") == ["rankwatch"]
+    assert noted(job, "threads") == [1, 2]
     assert noted(job, "same handlers")
     # A thread that is still inside torch when the interpreter exits can abort the process.
-    assert noted(job, "threads at exit") == ["MainThread"]
+    assert noted(job, "threads at exit") == [1, 1]
     assert job.output() == ""
     assert server.wait_for_run(job, state="finished")["step"] == 1
     assert len(server.runs(job)) == 1
@@ -27,7 +27,7 @@ def test_a_disabled_hook_does_nothing(server, launch):
     assert job.wait() == [0]
 
     assert noted(job, "imported") == ["rankwatch"]
-    assert noted(job, "threads") == ["MainThread"]
+    assert noted(job, "threads") == [1, 1]
     assert not noted(job, "patched")
     assert job.output() == ""
     assert server.runs(job) == []

@@ -80,6 +80,21 @@ def test_the_job_keeps_its_path_its_sitecustomize_and_its_own_modules(run, tmp_p
     assert f"\n{plain}[rankwatch]" in job.output()
 
 
+@pytest.mark.parametrize(
+    ("code", "is_loaded"),
+    [
+        ("pass", False),
+        ("import torch; torch.ones(1).sum()", False),
+        ("import os; os.environ['RANK'] = '0'", True),
+        ("import torch; torch.utils.data.DataLoader([])", True),
+    ],
+)
+def test_the_hook_is_loaded_only_at_a_sign_of_a_rank(run, code, is_loaded):
+    job = run(PYTHON, "-c", f"{code}; import sys; print('loaded', 'rankwatch' in sys.modules)")
+    assert job.wait() == 0
+    assert f"loaded {is_loaded}" in job.output()
+
+
 @pytest.fixture(scope="module")
 def bare_python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare")
@@ -94,7 +109,8 @@ def test_a_python_with_nothing_installed_is_watched_and_gains_no_package(server,
 
 
 def test_a_python_that_cannot_load_the_hook_says_so_once(run, bare_python):
-    job = run("env", "_RANKWATCH_WEBSOCKETS=/nowhere", "sh", "-c", f"{bare_python} -c 1;" * 2)
+    ranks = "".join(f"RANK={rank} WORLD_SIZE=2 {bare_python} -c 1;" for rank in (0, 1))
+    job = run("env", "_RANKWATCH_WEBSOCKETS=/nowhere", "sh", "-c", ranks)
     assert job.wait() == 0
     (line,) = job.said()[1:]
     assert "pip install rankwatch-hook" in line

@@ -21,6 +21,7 @@ _ADAPTERS = {
     "torchdata.stateful_dataloader.stateful_dataloader": "torchdata",
     "transformers.trainer": "transformers",
 }
+NAMES = tuple(_ADAPTERS.values())
 
 
 def install() -> None:

@@ -9,6 +9,7 @@ import functools
 from typing import Any
 
 from rankwatch import patching
+from rankwatch.early.frames import uncounted
 from rankwatch.facts import facts
 from rankwatch.patching import Function, patch
 from rankwatch.probes import loaders
@@ -23,7 +24,7 @@ def attach(module: Any) -> None:
 
 
 def _wrap_wrapper(original: Function, *, dispatched: bool) -> Function:
-    def __iter__(wrapper: Any) -> Any:  # noqa: N807
+    def __iter__(wrapper: Any, /) -> Any:  # noqa: N807
         batches = original(wrapper)
         if patching.is_traced():
             return batches
@@ -57,6 +58,7 @@ class _Wrapped:
     def __iter__(self) -> _Wrapped:
         return self
 
+    @uncounted
     def __next__(self) -> Any:
         if patching.is_traced():
             return next(self._batches)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import collections
-import linecache
 import re
 import zlib
 from typing import Any
 
+from rankwatch import patching
 from rankwatch.facts import Lane, facts
 from rankwatch.flight_recorder.parse import common_name
 from rankwatch.patching import Function, observe, patch
-from rankwatch.process import stacks
+from rankwatch.process import sources, stacks
 from rankwatch.protocol import Group
 from rankwatch.state import calls
 from rankwatch.state.calls import MAX_UNFINISHED, Call
@@ -64,7 +64,8 @@ def _noter(kind: str) -> Function:
         call.label = clip(given.decode(errors="replace"), 120)
         call.by_name = True
         if given and name in ("all_reduce", "broadcast") and hasattr(args[0], "shape"):
-            call.shape, call.dtype = args[0].shape, args[0].dtype
+            with patching.plain_tensors():
+                call.shape, call.dtype = args[0].shape, args[0].dtype
         lane.count += name != "join"
         facts.calls.append(call)
         if len(_handles) < MAX_UNFINISHED:
@@ -77,7 +78,7 @@ def _noter(kind: str) -> Function:
 
 
 def _wrap_wait(original: Function) -> Function:
-    def horovod_torch_wait_and_clear(handle: int) -> Any:
+    def horovod_torch_wait_and_clear(handle: int, /) -> Any:
         call = _handles.pop(handle, None)
         facts.shadowing = call is not None and call.name == "join"
         try:
@@ -117,5 +118,5 @@ def _look_for_join() -> None:
     """``join()`` comes after the loop that it makes safe, so only the source can foretell it."""
     for file in {file for file, _, _ in stacks.training_stack() if stacks.is_own(file)} - _files:
         _files.add(file)
-        if any(map(_JOINS.match, linecache.getlines(file))):
+        if any(map(_JOINS.match, sources.lines(file))):
             facts.evened = max(1, facts.evened)

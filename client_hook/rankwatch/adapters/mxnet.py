@@ -8,6 +8,7 @@ from typing import Any
 from rankwatch.api import REMEDY
 from rankwatch.facts import facts
 from rankwatch.patching import Function, observe, patch
+from rankwatch.probes.loaders import length_of
 from rankwatch.process import wait_kinds
 from rankwatch.protocol import Group
 from rankwatch.state import calls
@@ -54,12 +55,15 @@ def _note_step(*_: object) -> None:
 
 def _blocking_wrapper(name: str) -> Function:
     def wrap(original: Function) -> Function:
-        def blocking(store: Any, *args: Any, **kwargs: Any) -> Any:
+        def blocking(store: Any, /, *args: Any, **kwargs: Any) -> Any:
             call, channel = None, f"{_WORKERS.id}/blocking"
-            if getattr(store, "_rankwatch_sync", False):
-                LazyLane.of(_WORKERS, outlives=True)
-                call = calls.Call(_WORKERS, channel, calls.issue(channel), name)
-                call.by_name = True
+            try:
+                if getattr(store, "_rankwatch_sync", False):
+                    LazyLane.of(_WORKERS, outlives=True)
+                    call = calls.Call(_WORKERS, channel, calls.issue(channel), name)
+                    call.by_name = True
+            except Exception as error:
+                facts.failed("mxnet", error)
             with calls.blocking(call):
                 return original(store, *args, **kwargs)
 
@@ -73,7 +77,7 @@ def _wrap_iter(original: Function) -> Function:
         iterator = original(loader)
         try:
             about = begin_pass(loader, type(loader._dataset).__name__)
-            about.length, about.size = len(loader), len(loader._dataset)
+            about.length, about.size = length_of(loader), length_of(loader._dataset)
         except Exception as error:
             facts.failed("mxnet", error)
             return iterator
@@ -88,8 +92,13 @@ def _wrap_next(original: Function) -> Function:
     def __next__(iterator: Any) -> Any:  # noqa: N807
         record = getattr(iterator, "_rankwatch_pass", None)
         if record is None or record.exhausted:
-            about = begin_pass(iterator, type(iterator).__name__)
-            record = iterator._rankwatch_pass = PassRecord(about, iterator)
+            try:
+                about = begin_pass(iterator, type(iterator).__name__)
+                record = PassRecord(about, iterator)
+            except Exception as error:
+                facts.failed("mxnet", error)
+                return original(iterator)
+            iterator._rankwatch_pass = record
         return record.draw(original, iterator)
 
     return __next__

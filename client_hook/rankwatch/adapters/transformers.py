@@ -11,7 +11,7 @@ from rankwatch.probes import loaders
 
 def attach(module: Any) -> None:
     def wrap(original: Function) -> Function:
-        def get_batch_samples(trainer: Any, *args: Any, **kwargs: Any) -> Any:
+        def get_batch_samples(trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
             try:
                 record = getattr(args[0], "_rankwatch_pass", None) if args else None
                 if record is not None and record.start is None:

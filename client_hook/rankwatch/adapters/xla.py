@@ -16,6 +16,7 @@ from rankwatch.api import REMEDY
 from rankwatch.facts import facts
 from rankwatch.flight_recorder.parse import common_name
 from rankwatch.patching import Function, observe, patch, when_imported
+from rankwatch.probes.loaders import length_of
 from rankwatch.process import stacks, wait_kinds
 from rankwatch.protocol import Group
 from rankwatch.state.lazy_lanes import LazyLane
@@ -87,7 +88,7 @@ def _place() -> None:
 
 
 def _is_rank_thread() -> bool:
-    lines = stacks.lines_of(threading.get_ident())
+    lines = stacks.walk(sys._getframe())
     return any(function == "_thread_fn" and file.endswith("pjrt.py") for file, _, function in lines)
 
 
@@ -145,7 +146,7 @@ def _follow(iterator: Any, args: tuple[Any, ...]) -> None:
     dataset = getattr(loader, "dataset", loader)
     about = begin_pass(dataset, type(dataset).__name__)  # the loader counts epochs of its own
     if hasattr(dataset, "__len__") and not hasattr(dataset, "__iter__"):  # never ask a stream
-        about.length, about.size = len(iterator), len(dataset)
+        about.length, about.size = length_of(iterator), length_of(dataset)
     iterator._rankwatch_pass = PassRecord(about, iterator)
 
 

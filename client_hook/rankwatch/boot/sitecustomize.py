@@ -1,4 +1,4 @@
-"""Calls ``watch()`` in each Python process under ``rankwatch run``.
+"""Calls ``watch()`` in each Python process under ``rankwatch run`` that may be a rank.
 
 The command puts this folder on PYTHONPATH, so nothing else may live in it. Any Python may run this
 file, however old: it keeps to syntax that all of them can parse.
@@ -8,6 +8,7 @@ import os
 import sys
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
+_HOOK = os.path.dirname(_HERE)
 #: Never ranks, even where the cluster has set RANK for them, as Kubeflow does for each node.
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "horovodrun")
 _LAUNCHER_MODULES = ("torch.distributed.run", "torch.distributed.launch")
@@ -27,66 +28,42 @@ def _run_the_users_own():
         sys.modules.setdefault("sitecustomize", ours)  # the import under way expects one
 
 
-def _load(name, folder):
-    # type: (str, str) -> None
-    """Import one package by its folder, and put none of its neighbours on the path."""
-    import importlib.util
+class _HookFinder:
+    """Finds the command's own ``rankwatch``, and puts none of its neighbours on the path."""
 
-    spec = importlib.util.spec_from_file_location(name, os.path.join(folder, "__init__.py"))
-    if spec is None or spec.loader is None:
-        raise ImportError("there is no package in " + folder)
-    sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules[name])
-
-
-def _forget(package):
-    # type: (str) -> None
-    """The hook keeps the modules that it holds; the job's own import starts afresh."""
-    for name in list(sys.modules):
-        if name.partition(".")[0] == package:
-            del sys.modules[name]
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, object, object) -> object
+        if name != "rankwatch":
+            return None
+        finder = sys.modules["_frozen_importlib_external"].PathFinder
+        return finder.find_spec(name, [os.path.dirname(_HOOK)])
 
 
-def _import_the_link():
-    # type: () -> None
-    """With the job's own websockets if that will do, and otherwise with the command's."""
-    try:
-        if int(__import__("websockets.version").version.version.partition(".")[0]) >= 13:
-            __import__("rankwatch.transport.websocket")
-            return
-    except (ImportError, AttributeError, ValueError):
-        pass
-    _forget("websockets")
-    try:
-        _load("websockets", os.environ["_RANKWATCH_WEBSOCKETS"])
-        __import__("rankwatch.transport.websocket")
-    finally:
-        _forget("websockets")
-
-
-def _give_way(imported):
-    # type: (set[str]) -> None
-    """A ``secrets.py`` beside the script comes first, though its folder is not on the path yet."""
+def _script_folder():
+    # type: () -> str
     script = sys.argv[0] if getattr(sys, "argv", None) else ""
-    folder = os.path.dirname(os.path.realpath(script)) if os.path.isfile(script) else "."
+    folder = os.path.dirname(os.path.realpath(script)) if os.path.isfile(script) else os.getcwd()
     if "--multiprocessing-fork" in sys.argv:
         folder = os.environ.get("_RANKWATCH_SCRIPT_FOLDER", folder)
     os.environ["_RANKWATCH_SCRIPT_FOLDER"] = folder
-    try:
-        beside = set(os.listdir(folder))
-    except OSError:
-        return
-    for name in imported.difference(sys.builtin_module_names, ["rankwatch"]):
-        is_package = name in beside and os.path.isfile(os.path.join(folder, name, "__init__.py"))
-        if is_package or name + ".py" in beside:
-            _forget(name)
+    return folder
+
+
+def _give_way(imported, folder):
+    # type: (set[str], str) -> None
+    """The hook keeps the ``secrets`` that it holds, and the job finds its own ``secrets.py``."""
+    beside = set(os.listdir(folder)) if os.access(folder, os.R_OK) else set()
+    for name in imported:
+        top = name.partition(".")[0]
+        is_package = top in beside and os.path.isfile(os.path.join(folder, top, "__init__.py"))
+        is_shadowed = is_package or top + ".py" in beside
+        if is_shadowed and top != "rankwatch" and top not in sys.builtin_module_names:
+            del sys.modules[name]
 
 
 def _explain(reason):
     # type: (str) -> None
-    """Once for the whole command, and never from a watched process's helper."""
-    if "_RANKWATCH_OWNER" in os.environ:
-        return
+    """Once for the whole command."""
     try:
         os.mkdir(os.path.join(os.environ["_RANKWATCH_ROSTER"], "explained"))
         line = "[rankwatch] not watching " + sys.executable + ": " + reason + ". The job goes on.\n"
@@ -107,25 +84,40 @@ def _is_never_a_rank():
     )
 
 
-def _watch():
+def _watch(folder, standard_path):
+    # type: (str, list[str]) -> None
+    before, first = set(sys.modules), len(standard_path)
+    sys.path[:0] = standard_path  # ahead of the script's folder, for the hook's own imports
+    try:
+        __import__("rankwatch.startup").watch()  # watch() alone would complain in every rank
+    except Exception as error:
+        _explain("run `pip install rankwatch-hook` there (" + repr(error) + ")")
+    finally:
+        del sys.path[:first]
+    _give_way(set(sys.modules) - before, folder)
+
+
+def _begin():
     # type: () -> None
     if _is_never_a_rank():
         return
     if tuple(sys.version_info) < (3, 9):
-        _explain("the hook needs Python 3.9 or later")
+        if "_RANKWATCH_OWNER" not in os.environ:  # or it is only a rank's helper
+            _explain("the hook needs Python 3.9 or later")
         return
-    before = set(sys.modules)
-    try:
-        if "rankwatch" not in sys.modules:
-            _load("rankwatch", os.path.dirname(_HERE))
-        _import_the_link()
-        sys.modules["rankwatch"].watch()
-        _give_way(set(sys.modules) - before)
-    except Exception as error:
-        _explain("run `pip install rankwatch-hook` there (" + repr(error) + ")")
+    sys.meta_path.insert(0, _HookFinder())  # type: ignore[arg-type]
+    # Its package is made by hand, since importing it would load all of the hook.
+    early = sys.modules["rankwatch.early"] = type(sys)("rankwatch.early")
+    early.__path__ = [os.path.join(_HOOK, "early")]
+    standby = __import__("rankwatch.early.standby", fromlist=["Standby"])
+    folder, standard_path = _script_folder(), sys.path[:]
+    if standby.has_a_rank():
+        _watch(folder, [])
+    else:
+        standby.Standby(lambda: _watch(folder, standard_path)).begin()
 
 
 try:
     _run_the_users_own()
 finally:
-    _watch()
+    _begin()

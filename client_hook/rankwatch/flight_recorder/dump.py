@@ -5,13 +5,13 @@ A dump holds the GIL: 20 us for each entry that it gives, and 0.5 us for each th
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from typing import Any
 
 from rankwatch.facts import facts
 from rankwatch.flight_recorder.backends import Backend
+from rankwatch.originals import copy_of, os
 
 Dump = dict[str, Any]
 
@@ -27,6 +27,7 @@ _TIMING_VARIABLES = ("TORCH_NCCL_ENABLE_TIMING", "TORCH_NCCL_DESYNC_DEBUG")
 _USABLE_SINCE, _ON_SINCE, _BY_NAME_SINCE = (2, 4), (2, 13), (2, 15)
 
 _c10d: Any = None
+_pickle: Any = None
 _version: tuple[int, ...] = ()
 #: Why a backend's recorder is not read, although it has one.
 _refusals: dict[Backend, str] = {}
@@ -35,7 +36,7 @@ _is_timed = False
 
 def attach(torch: Any) -> None:
     """The recorder's size is read once, when it is first used."""
-    global _c10d, _version
+    global _c10d, _pickle, _version
     _version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
     if _version > NEWEST:
         facts.gaps["release"] = (
@@ -44,7 +45,7 @@ def attach(torch: Any) -> None:
         )
     if not torch.distributed.is_available() or _version < _USABLE_SINCE:
         return
-    _c10d = torch._C._distributed_c10d
+    _c10d, _pickle = torch._C._distributed_c10d, copy_of("pickle")
     exists = hasattr(_c10d, "_dump_fr_trace") or hasattr(_c10d, "_dump_nccl_trace")
     chosen = any(name in os.environ for name in _SIZE_VARIABLES)
     if exists and _version < _ON_SINCE and not chosen and not torch.distributed.is_initialized():
@@ -59,6 +60,8 @@ def meet(backend: Backend) -> None:
             f"rankwatch does not know the backend {backend.name!r}. It is judged by its counts, "
             "by stacks and by its Flight Recorder if it has one, so a hang may go unreported."
         )
+    if backend.own_dump and "cuda_graphs" in facts.gaps:
+        refuse(backend, "Without the cuda_graphs probe, reading the Flight Recorder is unsafe")
     if not backend.name.startswith("nccl"):
         return
     if _is_set(_BLOCKING_VARIABLES):
@@ -114,6 +117,8 @@ def absence(backend: Backend) -> str:
     torch = f"torch {getattr(sys.modules.get('torch'), '__version__', '')}"
     if backend in _refusals:
         return f"{_refusals[backend]}, so {missing}."
+    if "flight_recorder" in facts.gaps:
+        return f"The flight_recorder probe is not attached, so {missing}."
     if not _exists(backend):
         cure = " Upgrade torch." * (backend.name != "mpi" and backend.known and _version < NEWEST)
         return f"{torch} has no Flight Recorder for {backend.name}, so {missing}.{cure}"
@@ -144,10 +149,8 @@ def _exists(backend: Backend) -> bool:
 
 
 def _dump(backend: Backend, *, entries: bool, only_active: bool) -> Dump:
-    import pickle  # torch has imported it, and a job without torch is spared it
-
     name = () if backend.own_dump or backend.name == "gloo" else (backend.name,)
     function = getattr(_c10d, backend.own_dump or "_dump_fr_trace")
     # Never with stack frames: the first such dump imports hundreds of modules.
-    dump: Dump = pickle.loads(function(entries, False, only_active, *name))
+    dump: Dump = _pickle.loads(function(entries, False, only_active, *name))
     return dump

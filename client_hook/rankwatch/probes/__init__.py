@@ -1,64 +1,60 @@
-"""One module for each thing observed. A probe that cannot attach says so, and the rest go on."""
+"""One module for each part of torch that is patched. A probe that fails leaves the rest alone."""
 
 from __future__ import annotations
 
+import functools
+import importlib
+import sys
+from collections.abc import Callable
 from typing import Any
 
+from rankwatch import patching
+from rankwatch.facts import facts
+from rankwatch.process import collector, exits, stacks
 
-def install() -> None:
-    from rankwatch.patching import when_imported
-    from rankwatch.process import collector
+#: Each probe's module, in the order in which they attach.
+_ON_TORCH = {
+    "flight_recorder": "flight_recorder.dump",
+    "cuda_graphs": "probes.cuda_graphs",
+    "loaders": "probes.loaders",
+    "loader_workers": "probes.loader_workers",
+    "optimizer_steps": "probes.optimizer_steps",
+    "groups": "probes.groups",
+    "collectives": "probes.collectives",
+    "join": "probes.join",
+    "ddp": "probes.ddp",
+}
+NAMES = (*_ON_TORCH, "collector", "exits", "stacks")
 
-    collector.install()
-    when_imported("torch", "torch", _attach_to_torch)
+
+def install(before_hard_exit: Callable[[], None]) -> None:
+    stacks.name_own_code()
+    patching.attach("stacks", stacks.install)
+    patching.attach("collector", collector.install)
+    patching.attach("exits", lambda: exits.install(before_hard_exit))
+    patching.when_imported("torch", "torch", _attach_to_torch)
 
 
 def reset() -> None:
     """Forget the parent's state in a forked child."""
-    from rankwatch.probes import cuda_graphs, ddp, groups
-    from rankwatch.process import exits
+    from rankwatch.probes import ddp, groups
 
-    cuda_graphs.reset()
     exits.reset()
     groups.reset()
     ddp.reset()
 
 
 def _attach_to_torch(torch: Any) -> None:
-    from rankwatch import facts
-    from rankwatch.flight_recorder import backends, dump
-    from rankwatch.patching import hide_from_compiler, recognise_compiler
-    from rankwatch.probes import (
-        collectives,
-        cuda_graphs,
-        ddp,
-        groups,
-        join,
-        loaders,
-        optimizer_steps,
-    )
-    from rankwatch.process import collector, stacks
-    from rankwatch.state import calls, loader_passes
+    facts.versions["torch"] = str(getattr(torch, "__version__", "unknown"))
+    stacks.add_library(torch)
+    patching.recognise_torch(torch)
+    for probe, path in _ON_TORCH.items():
+        module = importlib.import_module(f"rankwatch.{path}")
+        patching.attach(probe, functools.partial(module.attach, torch))
+    own = [name for name in list(sys.modules) if name.startswith("rankwatch.")]
+    patching.hide_from_compiler(*(sys.modules[name] for name in own if _runs_in_the_job(name)))
 
-    facts.facts.versions["torch"] = str(getattr(torch, "__version__", "unknown"))
-    recognise_compiler(torch)
-    hide_from_compiler(
-        calls, calls.Call, facts.Facts, facts.Lane, loader_passes, loader_passes.PassRecord
-    )
-    hide_from_compiler(backends, groups.GroupLane, collector, stacks)
-    for probe in (
-        stacks,
-        dump,
-        cuda_graphs,
-        loaders,
-        optimizer_steps,
-        groups,
-        collectives,
-        join,
-        ddp,
-    ):
-        try:
-            hide_from_compiler(probe)
-            probe.attach(torch)
-        except Exception as error:
-            facts.facts.failed(probe.__name__.rpartition(".")[2], error)
+
+def _runs_in_the_job(module: str) -> bool:
+    """Apart from the public calls, which a compiled function may hold."""
+    return module.split(".")[1] not in ("api", "early", "protocol", "reporting", "transport")

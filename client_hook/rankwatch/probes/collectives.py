@@ -9,14 +9,16 @@ A call is noted before it is made, since NCCL can block inside it while it conne
 
 from __future__ import annotations
 
-import time
-import weakref
+from collections.abc import Callable
+from math import prod
 from typing import Any
 
+from rankwatch import callbacks, patching
 from rankwatch.facts import Lane, facts
-from rankwatch.patching import Function, patch
+from rankwatch.originals import time
+from rankwatch.patching import Function, patch_native
 from rankwatch.probes.cuda_graphs import capturing
-from rankwatch.probes.groups import GroupLane, lane_of
+from rankwatch.probes.groups import GroupLane, by_id, lane_of
 from rankwatch.protocol import message_channel, pair_lane
 from rankwatch.state import calls
 from rankwatch.state.calls import MAX_SITES, MAX_UNFINISHED, Call
@@ -43,30 +45,41 @@ _ROOTED = {"broadcast", "reduce", "gather", "scatter"}
 _REDUCING = {"all_reduce", "reduce", "reduce_scatter"}
 _EXCHANGING = {"all_reduce", "broadcast", "all_gather", "reduce_scatter"}
 
+_SEQUENCES = list, tuple
+#: The frames of ``caller``, of ``Call``, of the function that makes it and of the wrapper.
+_BELOW_THE_CALLER = 4
+
 #: In place of a call's result. None is a result: NCCL gives it while it coalesces.
 _RAISED: Any = object()
 
-_sites: set[object] = set()
+#: For each line that has called a collective, by how much that raises the group's count.
+_sites: dict[object, int] = {}
+_Tensor: Any = None
+_is_overridden: Callable[[Any], bool] = bool
 
 
 def attach(torch: Any) -> None:
+    global _Tensor, _is_overridden
     if not torch.distributed.is_available():
         return
-    c10d = torch._C._distributed_c10d
-    patch(c10d.Work, "wait", _wrap_wait)
+    c10d, _Tensor = torch._C._distributed_c10d, torch.Tensor
+    _is_overridden = torch.overrides.has_torch_function_unary
+    patch_native(c10d.Work, "wait", _wrap_wait)
     for method, (name, argument) in _COLLECTIVES.items():
         if hasattr(c10d.ProcessGroup, method):
-            patch(c10d.ProcessGroup, method, _collective_wrapper(name, argument))
+            patch_native(c10d.ProcessGroup, method, _collective_wrapper(name, argument))
     for method in ("send", "recv", "recv_anysource"):
-        patch(c10d.ProcessGroup, method, _transfer_wrapper(method))
-    patch(c10d.ProcessGroup, "monitored_barrier", _wrap_monitored_barrier)
+        patch_native(c10d.ProcessGroup, method, _transfer_wrapper(method))
+    patch_native(c10d.ProcessGroup, "monitored_barrier", _wrap_monitored_barrier)
 
 
 def _collective_wrapper(name: str, argument: int | None) -> Function:
     def wrap(original: Function) -> Function:
-        def collective(process_group: Any, *args: Any, **kwargs: Any) -> Any:
-            lane = lane_of(process_group)
-            call = None if lane is None else _begin_collective(lane, name, argument, args)
+        def collective(process_group: Any, /, *args: Any, **kwargs: Any) -> Any:
+            lane = by_id.get(id(process_group))
+            call = (
+                None if lane is None or capturing else _begin_collective(lane, name, argument, args)
+            )
             if lane is None or call is None:
                 return original(process_group, *args, **kwargs)
             work = _RAISED
@@ -83,7 +96,7 @@ def _collective_wrapper(name: str, argument: int | None) -> Function:
 
 def _transfer_wrapper(method: str) -> Function:
     def wrap(original: Function) -> Function:
-        def transfer(process_group: Any, *args: Any, **kwargs: Any) -> Any:
+        def transfer(process_group: Any, /, *args: Any, **kwargs: Any) -> Any:
             lane = lane_of(process_group)
             if lane is None:
                 return original(process_group, *args, **kwargs)
@@ -103,7 +116,7 @@ def _transfer_wrapper(method: str) -> Function:
 
 
 def _wrap_wait(original: Function) -> Function:
-    def wait(work: Any, *args: Any, **kwargs: Any) -> Any:
+    def wait(work: Any, /, *args: Any, **kwargs: Any) -> Any:
         call = facts.unfinished.get(id(work))
         if call is None:
             return original(work, *args, **kwargs)
@@ -124,7 +137,7 @@ def _wrap_wait(original: Function) -> Function:
 
 
 def _wrap_monitored_barrier(original: Function) -> Function:
-    def monitored_barrier(process_group: Any, *args: Any, **kwargs: Any) -> Any:
+    def monitored_barrier(process_group: Any, /, *args: Any, **kwargs: Any) -> Any:
         lane, call = lane_of(process_group), None
         try:
             if lane is not None:
@@ -148,20 +161,20 @@ def _wrap_monitored_barrier(original: Function) -> Function:
 def _begin_collective(
     lane: GroupLane, name: str, argument: int | None, args: tuple[Any, ...]
 ) -> Call | None:
-    if capturing:
-        return None
     try:
-        call = Call(lane.group, lane.key, lane.read() + 1, name)
-        call.is_recorded, call.on_device = True, lane.group.on_device
-        lane.noted, lane.background = call.number, call.background
+        call = Call(lane.group, lane.key, lane.read() + 1, name, _BELOW_THE_CALLER)
+        lane.noted, lane.background, lane.moved_at = call.number, call.background, call.at
         if argument is not None and argument < len(args):
-            elements = _note_tensor(lane, call, args[argument])
-            if name in _EXCHANGING:
-                facts.exchanged += elements
+            _note_tensor(lane, call, args[argument])
+            if name in _EXCHANGING and call.shape is not None:
+                facts.exchanged += prod(call.shape)
             root = getattr(args[-1], "rootRank", None) if name in _ROOTED else None
             if root is not None and 0 <= root < len(lane.members):
                 call.root = lane.members[root]
-        _enter(call)
+        else:
+            call.on_device = lane.group.on_device
+        call.is_recorded, call.awaited, call.began_ns = True, True, time.time_ns()
+        facts.unfinished[id(call)] = call
         return call
     except Exception as error:
         facts.failed("collectives", error)
@@ -170,25 +183,29 @@ def _begin_collective(
 
 def _end_collective(lane: GroupLane, call: Call, args: tuple[Any, ...], work: Any) -> None:
     try:
+        signature = lane.key, call.name, call.site, call.dtype, call.on_device, work is None
+        if work is not _RAISED and lane.counted and _sites.get(signature) == 1:
+            _leave(call, work)
+            return
         lane.count += not lane.counted
         count = lane.noted = lane.read()
         # A call that is refused or coalesced, or made on the other backend, leaves the count alone.
-        is_counted, call.number = count >= call.number, count
-        if work is _RAISED and not is_counted:
+        added, call.number = count - call.number + 1, count
+        if work is _RAISED and added < 1:
             facts.unfinished.pop(id(call), None)
             return
         _leave(call, work)
-        signature = lane.key, call.name, call.site, call.dtype
-        if signature not in _sites and is_counted and len(_sites) < MAX_SITES:
-            _note_first(lane, call, args, signature)
+        if added >= 1 and not lane.transferring:  # or its number may be wrong
+            if signature in _sites:
+                _sites[signature] = added
+            elif len(_sites) < MAX_SITES:
+                _sites[signature] = added
+                _note_first(call, args)
     except Exception as error:
         facts.failed("collectives", error)
 
 
-def _note_first(lane: GroupLane, call: Call, args: tuple[Any, ...], signature: object) -> None:
-    if lane.transferring:
-        return  # its number may be wrong
-    _sites.add(signature)
+def _note_first(call: Call, args: tuple[Any, ...]) -> None:
     if call.name in _REDUCING:  # slow to read, so only on a line's first call
         call.reduction = _reduction(args[-1]) if args else None
     facts.firsts.append(call.describe())
@@ -200,15 +217,19 @@ def _reduction(options: Any) -> str | None:
     return getattr(reduction, "name", None)
 
 
-def _note_tensor(lane: GroupLane, call: Call, tensor: Any) -> int:
-    while isinstance(tensor, (list, tuple)) and tensor:
+def _note_tensor(lane: GroupLane, call: Call, tensor: Any) -> None:
+    while type(tensor) in _SEQUENCES and tensor:
         tensor = tensor[0]
-    if not hasattr(tensor, "shape"):
-        return 0
-    shape = tensor.shape
-    call.shape, call.dtype = shape, tensor.dtype
-    call.on_device = lane.group.on_device and not (lane.host_backend and tensor.is_cpu)
-    return int(shape.numel())
+    if type(tensor) is _Tensor and not _is_overridden(tensor):
+        call.shape, call.dtype = tensor.shape, tensor.dtype
+        if lane.group.on_device:
+            call.on_device = not (lane.host_backend and tensor.is_cpu)
+    elif issubclass(type(tensor), _Tensor):
+        with patching.plain_tensors():
+            call.shape, call.dtype = tensor.shape, tensor.dtype
+            call.on_device = lane.group.on_device and not (lane.host_backend and tensor.is_cpu)
+    else:
+        call.on_device = lane.group.on_device
 
 
 def _begin_transfer(lane: GroupLane, method: str, args: tuple[Any, ...]) -> Call | None:
@@ -245,13 +266,9 @@ def _note_transfer(lane: GroupLane, rank: int, method: str, args: tuple[Any, ...
             facts.add_lane(pair := Lane(key))
         pair.count += 1
         pair.background = call.background
-    _enter(call)
-    return call
-
-
-def _enter(call: Call) -> None:
     call.awaited, call.began_ns = True, time.time_ns()
     facts.unfinished[id(call)] = call
+    return call
 
 
 def _leave(call: Call, work: Any) -> None:
@@ -263,10 +280,9 @@ def _leave(call: Call, work: Any) -> None:
     if work is _RAISED:
         call.state = "failed"
     elif work is not None and len(unfinished) < MAX_UNFINISHED:
-        key = id(work)
         try:
-            call.handle = weakref.ref(work, lambda _: unfinished.pop(key, None))
-            unfinished[key] = call
+            call.handle = callbacks.forgetting(work, unfinished)
+            unfinished[id(work)] = call
         except TypeError as error:
             facts.failed("collectives", error)
     else:

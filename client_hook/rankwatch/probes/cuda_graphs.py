@@ -10,12 +10,12 @@ from __future__ import annotations
 import collections
 import contextlib
 import sys
-import threading
-import time
 from collections.abc import Iterator
 from typing import Any
 
+from rankwatch import callbacks
 from rankwatch.facts import facts
+from rankwatch.originals import thread, time
 from rankwatch.patching import Function, observe, patch
 from rankwatch.probes import groups
 from rankwatch.state import calls
@@ -23,23 +23,20 @@ from rankwatch.state import calls
 READING_S = 2.0
 KEPT_CAPTURES = 256
 
-_reading = threading.Lock()
+_reading = thread.allocate_lock()
 #: For each graph that is being captured: when that began, and each group's count then.
 capturing: dict[int, tuple[int, dict[groups.GroupLane, int]]] = {}
 _captures: collections.deque[range] = collections.deque(maxlen=KEPT_CAPTURES)
 
 
 def attach(torch: Any) -> None:
+    if hasattr(_reading, "_at_fork_reinit"):
+        callbacks.in_forked_children(_reading._at_fork_reinit)
+    callbacks.in_forked_children(capturing.clear)
     patch(torch.cuda.CUDAGraph, "capture_begin", _wrap_begin)
     patch(torch.cuda.CUDAGraph, "capture_end", _wrap_end)
     if hasattr(torch.cuda.CUDAGraph, "replay"):
-        observe(torch.cuda.CUDAGraph, "replay", "graphs", _note_replay)
-
-
-def reset() -> None:
-    global _reading
-    _reading = threading.Lock()
-    capturing.clear()
+        observe(torch.cuda.CUDAGraph, "replay", "cuda_graphs", _note_replay)
 
 
 def is_in_use() -> bool:
@@ -88,7 +85,7 @@ def _begin_capture(graph: Any) -> None:
         if _reading.acquire(timeout=READING_S):
             _reading.release()
     except Exception as error:
-        facts.failed("graphs", error)
+        facts.failed("cuda_graphs", error)
 
 
 def _end_capture(graph: Any) -> None:
@@ -101,7 +98,7 @@ def _end_capture(graph: Any) -> None:
             for lane in used:
                 lane.captured = lane.count
     except Exception as error:
-        facts.failed("graphs", error)
+        facts.failed("cuda_graphs", error)
     capturing.pop(id(graph), None)
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import gc
-import time
-import weakref
+from math import prod
 from typing import Any, Literal
 
-from rankwatch import patching
+from rankwatch import callbacks, patching
 from rankwatch.facts import facts
+from rankwatch.originals import gc, time
 from rankwatch.patching import Function, patch
 from rankwatch.probes import groups
 from rankwatch.process import stacks
@@ -20,16 +19,19 @@ BYPASSED_STEPS = 5
 
 
 class _Replica:
+    """One DDP model. Its module's ``parameters()`` may be the job's code, so it is not called."""
+
     def __init__(self, model: Any) -> None:
-        parameters = [each for each in model.module.parameters() if each.requires_grad]
-        key = id(model)
-        self.alive = weakref.ref(model, lambda _, forget=_replicas.pop: forget(key, None))  # type: ignore[misc]
+        with patching.plain_tensors():
+            parameters = [each for each in model._module_parameters if each.requires_grad]
+            self.elements = sum(prod(each.shape) for each in parameters)
+        self.alive = callbacks.forgetting(model, _replicas)
         self.name = clip(type(model.module).__name__)
         self.parameters = {id(each) for each in parameters}
-        self.elements = sum(each.numel() for each in parameters)
-        # With the Python reducer, the forward pass is compiled whole and cannot be counted.
-        self.exempt = model.process_group.size() == 1 or vars(model).get("_use_python_reducer")
         self.lane = groups.lane_of(model.process_group)
+        size = len(self.lane.members) if self.lane else model.process_group.size()
+        # With the Python reducer, the forward pass is compiled whole and cannot be counted.
+        self.exempt = size == 1 or vars(model).get("_use_python_reducer")
         self.forward_line: stacks.Line | None = None
         self.forwards = 0
         self.synced = True
@@ -87,14 +89,20 @@ def attach(torch: Any) -> None:
         return
     ddp = torch.nn.parallel.DistributedDataParallel
 
+    is_grad_enabled = torch.is_grad_enabled
+
     def wrap_pre_forward(original: Function) -> Function:
-        def _pre_forward(model: Any, *args: Any, **kwargs: Any) -> Any:
+        def _pre_forward(*args: Any, **kwargs: Any) -> Any:
             try:
-                if not patching.is_traced() and torch.is_grad_enabled():
-                    _forward(model)
+                replica = None if patching.is_traced() else _replicas.get(id(args[0]))
+                if replica is not None and is_grad_enabled():
+                    replica.forwards += 1
+                    replica.synced = args[0].require_backward_grad_sync
+                    if replica.forwards == 1:
+                        replica.forward_line = stacks.caller()
             except Exception as error:
-                facts.failed("replicas", error)
-            return original(model, *args, **kwargs)
+                facts.failed("ddp", error)
+            return original(*args, **kwargs)
 
         return _pre_forward
 
@@ -126,7 +134,7 @@ def forward_line(group: str) -> stacks.Line | None:
 
 
 def _wrap_init(original: Function) -> Function:
-    def __init__(model: Any, *args: Any, **kwargs: Any) -> None:  # noqa: N807
+    def __init__(model: Any, /, *args: Any, **kwargs: Any) -> None:  # noqa: N807
         original(model, *args, **kwargs)
         _register(model)
 
@@ -137,15 +145,7 @@ def _register(model: Any) -> None:
     try:
         _replicas[id(model)] = _Replica(model)
     except Exception as error:
-        facts.failed("replicas", error)
-
-
-def _forward(model: Any) -> None:
-    replica = _replicas.get(id(model))
-    if replica is not None:
-        replica.forwards += 1
-        replica.forward_line = replica.forward_line or stacks.caller()
-        replica.synced = getattr(model, "require_backward_grad_sync", True)
+        facts.failed("ddp", error)
 
 
 def _note(replica: _Replica, cause: Literal["no_sync", "bypassed"], steps: int) -> None:

@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import inspect
-import threading
-import time
-import weakref
 import zlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rankwatch import callbacks, interrupts
+from rankwatch.early.frames import uncounted
 from rankwatch.facts import Lane, facts
 from rankwatch.flight_recorder import backends, dump
 from rankwatch.flight_recorder.backends import Backend
-from rankwatch.patching import Function, observe, patch
+from rankwatch.originals import thread, time
+from rankwatch.patching import Function, observe, patch, patch_native
 from rankwatch.protocol import Group
 from rankwatch.state import calls
 from rankwatch.transport.encoding import clip, compact, spans
@@ -33,11 +34,17 @@ MAX_GENERATIONS = 10_000
 MAX_ROUTES = 64
 KEPT_BATCHES = 1024
 
-#: Called on the job's thread once torch has said which rank this process is.
-on_placement: Callable[[], None] = lambda: None  # noqa: E731
+
+def _keep_placement(placement: tuple[int, int, str] | None) -> None:
+    facts.placement = placement or facts.placement
+
+
+#: Called when this process joins a world, with its rank, size and address if they are known.
+on_placement: Callable[[tuple[int, int, str] | None], None] = _keep_placement
 
 _c10d: Any = None
-_lanes: dict[int, GroupLane] = {}
+#: By the id of torch's group.
+by_id: dict[int, GroupLane] = {}
 _generations: collections.Counter[str] = collections.Counter()
 _inherited: set[int] = set()
 _forming = 0
@@ -56,6 +63,7 @@ class GroupLane(Lane):
         self.born_ns = born_ns
         self.alive: Callable[[], Any] = lambda: None
         self.counted = False
+        self._ask: Callable[[Any], int] = len
         #: A group can have a backend for the CPU's tensors and another for the device's.
         self.host_backend: Backend | None = None
         self.device_backend: Backend | None = None
@@ -75,11 +83,7 @@ class GroupLane(Lane):
         self.moved_at = 0.0
 
     def bind(self, process_group: Any) -> None:
-        key = id(process_group)
-        self.alive = weakref.ref(process_group, lambda _, forget=_lanes.pop: forget(key, None))  # type: ignore[misc]
-        with contextlib.suppress(RuntimeError, AttributeError):  # MPI and custom backends
-            process_group._get_sequence_number_for_group()
-            self.counted = True
+        self.alive = callbacks.forgetting(process_group, by_id)
         for device, name in _backend_names(process_group).items():
             backend = backends.named(clip(name, 40))
             dump.meet(backend)
@@ -90,7 +94,21 @@ class GroupLane(Lane):
             else:
                 self.host_backend = backend
         self.group.on_device &= self.device_backend is not None
-        _lanes[key] = self
+        try:
+            self._ask = _c10d.ProcessGroup._get_sequence_number_for_group
+            self._ask(process_group)
+            self.counted = True
+        except Exception as error:  # as on MPI and most custom backends
+            self._stop_counting(error)
+        by_id[id(process_group)] = self
+
+    def _stop_counting(self, error: Exception) -> None:
+        interrupts.pass_on(error)
+        self.counted = False
+        facts.gaps["counts"] = (
+            f"torch does not count the collectives of {self.group.backend or 'a group'}, so those "
+            "that C++ issues, such as DDP's, are not seen between two batches."
+        )
 
     def is_destroyed(self) -> bool:
         """torch lists a group a moment after making it."""
@@ -124,15 +142,25 @@ class GroupLane(Lane):
         process_group = self.alive()
         if process_group is not None and self.counted:
             try:
-                return process_group._get_sequence_number_for_group()  # type: ignore[no-any-return]
-            except Exception:
-                self.counted = False
+                return self._ask(process_group)
+            except Exception as error:
+                self._stop_counting(error)
         return None
 
     def read(self) -> int:
-        number = None if self.transferring else self._sequence_number()
-        if number is not None and number - self.transfers > self.count and not self.transferring:
-            self.count, self.moved_at = number - self.transfers, time.monotonic()
+        """Called at each batch and each collective, so it makes no call that it can spare."""
+        process_group = self.alive()
+        if process_group is None or self.transferring or not self.counted:
+            return self.count
+        try:
+            count = self._ask(process_group) - self.transfers
+        except Exception as error:
+            self._stop_counting(error)
+            return self.count
+        if count > self.count and not self.transferring:
+            self.count = count
+            if count > self.noted:  # a call from Python has noted its own time
+                self.moved_at = time.monotonic()
         return self.count
 
 
@@ -141,6 +169,10 @@ def attach(torch: Any) -> None:
     if not torch.distributed.is_available():
         return
     _c10d = torch.distributed.distributed_c10d
+    # A child must not read its parent's groups, which torch still lists.
+    callbacks.in_forked_children(functools.partial(_inherited.update, by_id))
+    callbacks.in_forked_children(by_id.clear)
+    callbacks.in_forked_children(functools.partial(vars(facts).update, lanes=()))
     while discover():
         pass
     patch(_c10d, "rendezvous", _wrap_rendezvous)
@@ -148,18 +180,15 @@ def attach(torch: Any) -> None:
     if hasattr(_c10d, "_get_split_source"):
         observe(_c10d, "_get_split_source", "groups", _note_split_source)
     if hasattr(_c10d.ProcessGroup, "split_group"):
-        patch(_c10d.ProcessGroup, "split_group", _wrap_split)
+        patch_native(_c10d.ProcessGroup, "split_group", _wrap_split)
 
 
 def reset() -> None:
-    """In a forked child torch still lists the parent's groups, which are not its own."""
-    _inherited.update(_lanes)
-    _lanes.clear()
     _generations.clear()
 
 
 def lane_of(process_group: Any) -> GroupLane | None:
-    return _lanes.get(id(process_group))
+    return by_id.get(id(process_group))
 
 
 def lanes() -> list[GroupLane]:
@@ -181,7 +210,7 @@ def discover() -> bool:
         return False
     world, until = _c10d._world, None
     for process_group, name in list(world.pg_names.items()):
-        if _forming or id(process_group) in _lanes or id(process_group) in _inherited:
+        if _forming or id(process_group) in by_id or id(process_group) in _inherited:
             continue
         ranks = world.pg_group_ranks.get(process_group)
         if ranks is None:
@@ -196,8 +225,7 @@ def discover() -> bool:
         facts.issued[_creation_channel(lane.group)] = 1
         if process_group is world.default_pg:
             method = _c10d._default_pg_init_method or ""
-            facts.placement = process_group.rank(), process_group.size(), method
-            on_placement()
+            on_placement((process_group.rank(), process_group.size(), method))
     return until is not None
 
 
@@ -239,14 +267,21 @@ def _backend_names(process_group: Any) -> dict[str, str]:
 def _name_of(backend: Any) -> str:
     try:
         return str(backend.name())
-    except RuntimeError:  # a backend need not have one
+    except RuntimeError as error:  # a backend need not have one
+        interrupts.pass_on(error)
         return type(backend).__name__
 
 
 def _timeout(process_group: Any) -> timedelta | None:
+    """Of a group whose making was not seen."""
     for device in process_group._device_types:
-        with contextlib.suppress(RuntimeError, AttributeError):
-            return process_group._get_backend(device).options._timeout  # type: ignore[no-any-return]
+        options = getattr(process_group._get_backend(device), "options", None)
+        if hasattr(options, "_timeout"):
+            return options._timeout  # type: ignore[no-any-return, union-attr]
+    facts.gaps["timeout"] = (
+        "A group's timeout cannot be read, so its alerts do not say how much time is left. "
+        "Call watch() before init_process_group."
+    )
     return None
 
 
@@ -255,15 +290,14 @@ def _creation_channel(group: Group) -> str:
 
 
 def _place(rank: int, world_size: int, method: str) -> None:
-    facts.training_thread = threading.get_ident()
-    if 0 <= rank < world_size:
-        facts.placement = rank, world_size, method
-    on_placement()
+    on_placement((rank, world_size, method) if 0 <= rank < world_size else None)
+    facts.training_thread = thread.get_ident()
 
 
 def _wrap_rendezvous(original: Function) -> Function:
     """The first half of ``init_process_group``, where it waits for all ranks to reach the store."""
 
+    @uncounted
     def meet(meeting: Any, call: calls.Call | None) -> Any:
         with calls.blocking(call):
             met = next(meeting)

@@ -17,7 +17,7 @@ def attach(torch: Any) -> None:
 
 
 def _wrap_enter(original: Function) -> Function:
-    def __enter__(join: Any) -> Any:  # noqa: N807
+    def __enter__(join: Any, /) -> Any:  # noqa: N807
         entered = original(join)
         facts.evened += bool(getattr(join, "_enable", True))
         return entered
@@ -26,10 +26,10 @@ def _wrap_enter(original: Function) -> Function:
 
 
 def _wrap_exit(original: Function) -> Function:
-    def __exit__(join: Any, *exception: Any) -> Any:  # noqa: N807
+    def __exit__(join: Any, /, *exception: Any, **named: Any) -> Any:  # noqa: N807
         facts.shadowing = True
         try:
-            return original(join, *exception)
+            return original(join, *exception, **named)
         finally:
             facts.shadowing = False
             facts.evened = max(0, facts.evened - bool(getattr(join, "_enable", True)))

@@ -7,26 +7,24 @@ fetch, it sends the stack to the rank in one datagram. Linux only: the socket ha
 from __future__ import annotations
 
 import contextlib
-import json
-import os
-import socket
+import functools
 import sys
-import threading
-import time
 from typing import Any
 
+from rankwatch.early.lineage import Lineage
 from rankwatch.facts import facts
+from rankwatch.originals import json, os, socket, thread, time
 from rankwatch.patching import Function, patch
 from rankwatch.process import stacks
 from rankwatch.protocol import Stack
-from rankwatch.transport.isolation import above_stdio, block_signals
+from rankwatch.transport.isolation import Socket, Thread
 
 LOOK_EVERY_S = 2.0
 MAX_WORKERS = 4
 
-#: The random ids of this process and of the watched process that started it.
-own_process = ""
-parent_process = ""
+#: That of the process in which the hook was started: a forked worker's rank, or a spawned worker.
+lineage: Lineage | None = None
+_watched_pid = 0
 
 
 def attach(torch: Any) -> None:
@@ -35,7 +33,7 @@ def attach(torch: Any) -> None:
             try:
                 _start_in_worker(torch.utils.data.get_worker_info())
             except Exception as error:
-                facts.failed("workers", error)
+                facts.failed("loader_workers", error)
             return original(*args, **kwargs)
 
         return create_fetcher
@@ -54,16 +52,17 @@ class WorkerStacks:
 
     def __init__(self, process: str) -> None:
         self._heard: dict[str, tuple[float, Stack]] = {}
-        self._socket: socket.socket | None = None
+        self._socket: Socket | None = None
         if sys.platform == "linux":
-            self._socket = above_stdio(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
-            self._socket.setblocking(False)
-            with contextlib.suppress(OSError):
+            self._socket = Socket(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+            try:
                 self._socket.bind(_address(process))
+            except OSError as error:
+                facts.failed("loader_workers", error)
 
     def latest(self) -> list[Stack]:
         with contextlib.suppress(OSError, ValueError, TypeError):
-            for _ in range(64 if self._socket else 0):
+            for _ in range(64 if self._socket and self._socket.is_open() else 0):
                 at, name, lines = json.loads(self._socket.recv(1 << 16))  # type: ignore[union-attr]
                 frames = stacks.frames_of([(str(f), int(n), str(c)) for f, n, c in lines])
                 self._heard[str(name)[:80]] = float(at), Stack(str(name)[:80], frames, "worker")
@@ -81,26 +80,30 @@ def _address(process: str) -> str:
 
 
 def _start_in_worker(info: Any) -> None:
-    name = "rankwatch-worker"
-    if info is not None and parent_process and all(t.name != name for t in threading.enumerate()):
-        arguments = threading.get_ident(), f"loader worker {info.id} (pid {os.getpid()})"
-        threading.Thread(target=_watch_worker, args=arguments, name=name, daemon=True).start()
+    global _watched_pid
+    if info is None or lineage is None or _watched_pid == os.getpid():
+        return
+    _watched_pid = os.getpid()
+    rank = lineage.owner if lineage.pid == _watched_pid else lineage.process
+    if rank:
+        name = f"loader worker {info.id} (pid {_watched_pid})"
+        Thread(functools.partial(_watch_worker, thread.get_ident(), name, rank)).start()
 
 
-def _watch_worker(thread: int, name: str) -> None:
+def _watch_worker(fetcher: int, name: str, rank: str) -> None:
     before = None
-    with contextlib.suppress(Exception):
-        block_signals()
+    with contextlib.suppress(Exception):  # a worker has no reports in which to show a gap
         while True:
             time.sleep(LOOK_EVERY_S)
-            lines = stacks.lines_of(thread)
+            lines = stacks.lines_of(fetcher)
             fetch = next((i for i, line in enumerate(lines) if line[2] == "fetch"), None)
             if fetch is not None and lines == before:
                 data = json.dumps([time.monotonic(), name, lines[fetch:][-stacks.MAX_DEPTH :]])
-                _send(data.encode())
+                _send(data.encode(), rank)
             before = lines
 
 
-def _send(data: bytes) -> None:
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-        sender.sendto(data, socket.MSG_DONTWAIT, _address(parent_process))
+def _send(data: bytes, rank: str) -> None:
+    sender = Socket(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    with contextlib.suppress(OSError), contextlib.closing(sender):
+        sender.sendto(data, _address(rank))

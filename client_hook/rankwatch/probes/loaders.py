@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import sys
-import time
 import weakref
 from typing import Any
 
 from rankwatch import patching
+from rankwatch.early.frames import uncounted
 from rankwatch.facts import facts
-from rankwatch.patching import Function, patch
-from rankwatch.probes import loader_workers
+from rankwatch.originals import time
+from rankwatch.patching import Function, observe, patch
+from rankwatch.process import dry_run
 from rankwatch.protocol import Pass
+from rankwatch.state import loader_passes
 from rankwatch.state.loader_passes import PassRecord, begin_pass
+
+#: ``_DatasetKind.Iterable``
+_STREAM = 1
 
 #: The pass of each wrapper that is fetching its first batch, by the id of the loader inside it.
 opening: dict[int, PassRecord] = {}
@@ -20,14 +24,13 @@ opening: dict[int, PassRecord] = {}
 
 def attach(torch: Any) -> None:
     module = torch.utils.data.dataloader
-    patching.hide_from_compiler(_Supply)
     patch(module._BaseDataLoaderIter, "__next__", _wrap_next)
     patch(module.DataLoader, "__iter__", wrap_iter)
-    loader_workers.attach(torch)
+    observe(module.DataLoader, "__len__", "loaders", _note_length)
 
 
 def wrap_iter(original: Function) -> Function:
-    def __iter__(loader: Any) -> Any:  # noqa: N807
+    def __iter__(loader: Any, /) -> Any:  # noqa: N807
         iterator = original(loader)
         try:
             if not patching.is_traced():
@@ -40,7 +43,7 @@ def wrap_iter(original: Function) -> Function:
 
 
 def _wrap_next(original: Function) -> Function:
-    def __next__(iterator: Any) -> Any:  # noqa: N807
+    def __next__(iterator: Any, /) -> Any:  # noqa: N807
         record = None if patching.is_traced() else getattr(iterator, "_rankwatch_pass", None)
         return original(iterator) if record is None else record.draw(original, iterator)
 
@@ -65,19 +68,27 @@ def _follow(loader: Any, iterator: Any) -> None:
 def describe(loader: Any, skipped: int) -> Pass:
     about = begin_pass(loader, type(loader.dataset).__name__)
     about.batch_size, about.workers = loader.batch_size, int(loader.num_workers)
-    # len() of a stream's loader changes its state and makes it warn later.
-    if not isinstance(loader.dataset, sys.modules["torch"].utils.data.IterableDataset):
-        about.size, length = length_of(loader.dataset), length_of(loader._index_sampler)
-        about.length = None if length is None else max(0, length - skipped)
+    if not _is_a_stream(loader):
+        about.size = length_of(loader.dataset)
+        length = dry_run.count(lambda each: len(each._index_sampler), loader)
+        if length is None:
+            length = loader_passes.expected_length(loader, about)
+        about.length = None if length is None else loader_passes.plausible(length - skipped)
     return about
 
 
-def length_of(sized: Any) -> int | None:
-    try:
-        length = len(sized)
-    except Exception:
-        return None  # the job itself may never ask, so any failure here is ours to swallow
-    return length if length < 2**48 else None  # endless samplers claim sys.maxsize
+def _is_a_stream(loader: Any) -> bool:
+    """A stream's declared length is only an estimate."""
+    return bool(loader._dataset_kind == _STREAM)
+
+
+def _note_length(length: int, args: tuple[Any, ...]) -> None:
+    if not _is_a_stream(args[0]):
+        loader_passes.note_length(args[0], length)
+
+
+def length_of(sized: object) -> int | None:
+    return loader_passes.plausible(dry_run.count(len, sized))
 
 
 def limit(about: Pass, batches: float) -> None:
@@ -88,6 +99,7 @@ def limit(about: Pass, batches: float) -> None:
 class _Supply:
     """Times the loader inside a wrapper, whose own draws may include waiting for other ranks."""
 
+    @uncounted
     def draw(self, fetch: Function, iterator: object) -> Any:
         began = time.perf_counter()
         batch = fetch(iterator)

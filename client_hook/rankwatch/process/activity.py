@@ -10,13 +10,11 @@ with a device in use, CPU time is work only if the stack changes, or memory or f
 
 from __future__ import annotations
 
-import os
-import threading
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from rankwatch.facts import facts
+from rankwatch.originals import os, time
 from rankwatch.process import procfs, stacks, wait_kinds
 from rankwatch.process.procfs import Usage
 from rankwatch.process.stacks import Line
@@ -82,7 +80,7 @@ class ActivityMeter:
             self._standing_at = None
             return activity
         now = time.monotonic()
-        thread = next((t for t in threading.enumerate() if t.ident == facts.training_thread), None)
+        thread = next((t for t in stacks.job_threads() if t.ident == facts.training_thread), None)
         native_id = (thread and thread.native_id) or os.getpid()
         activity.doing = wait_kinds.classify(stack, procfs.kernel_wait(native_id))
         if activity.doing == "sleep" and self._keeps_waking(native_id, now):
@@ -188,12 +186,7 @@ def _awaited_helpers(
 
 
 def _threads() -> list[str]:
-    ours = threading.get_ident()
-    return [
-        procfs.thread_path(thread.native_id)
-        for thread in threading.enumerate()
-        if thread.native_id and thread.ident != ours
-    ]
+    return [procfs.thread_path(x.native_id) for x in stacks.job_threads() if x.native_id]
 
 
 def _processes(roots: list[int] | None = None) -> list[str]:

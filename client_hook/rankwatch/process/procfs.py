@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import time
 from typing import NamedTuple
+
+from rankwatch.originals import builtins, os, time
 
 AVAILABLE = os.path.exists("/proc/self/stat")
 MAX_DESCENDANTS = 256
@@ -12,6 +12,8 @@ _TICKS_PER_S = os.sysconf("SC_CLK_TCK") if AVAILABLE else 100
 
 
 class Usage(NamedTuple):
+    """What a thread or a process has used so far."""
+
     cpu_s: float
     io_bytes: int
     #: On the clock of ``time.monotonic()``.
@@ -84,7 +86,7 @@ def with_descendants(pids: list[int]) -> list[int]:
 
 def _text(path: str) -> str:
     try:
-        with open(path, "rb") as file:
+        with builtins.open(path, "rb") as file:
             return file.read().decode(errors="replace")
     except OSError:
         return ""

@@ -3,62 +3,100 @@
 from __future__ import annotations
 
 import functools
-import gc
-import linecache
 import os
 import sys
 import threading
-from collections.abc import Callable
-from types import FrameType
-from typing import Any, TypeVar
+from types import FrameType, ModuleType
 
+from rankwatch import options
+from rankwatch.early.frames import HOOK_FILES, HOOK_FOLDER
 from rankwatch.facts import facts
+from rankwatch.process import sources
+from rankwatch.process.collector import without_collecting
 from rankwatch.protocol import Frame, Stack
 from rankwatch.transport.encoding import clip
+from rankwatch.transport.isolation import own_threads
 
 #: File, line and function. Frames themselves are never kept: they hold the job's tensors.
 Line = tuple[str, int, str]
 
-T = TypeVar("T")
-
 MAX_DEPTH = 40
 MAX_THREADS = 16
 
-HOOK_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _library_folders = [HOOK_FOLDER, os.path.dirname(os.__file__) + os.sep]
 _LIBRARY_PARTS = ("site-packages", "dist-packages", "torchinductor_")
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>")
 _RUNS_BACKWARD = ("_engine_run_backward", "backward", "grad")
 _NativeThread = threading._DummyThread
+#: The file name of ``python -c``, and of all code that ``exec`` or ``dataclasses`` makes.
+_COMMAND = "<string>"
+
 _own_files: dict[str, bool] = {}
+#: Parts of paths that RANKWATCH_OWN_CODE has named.
+_own_parts: list[str] = []
+_is_installed = False
 
 
-def attach(torch: Any) -> None:
+def install() -> None:
+    global _is_installed
+    _is_installed = True
+
+
+def name_own_code() -> None:
+    for name in options.own_code():
+        if os.sep in name:
+            _own_parts.append(os.path.abspath(os.path.expanduser(name)) + os.sep)
+        else:
+            path = os.sep + name.replace("-", "_").replace(".", os.sep)
+            _own_parts.extend(f"-packages{path}{end}" for end in (os.sep, ".py"))
+    _own_files.clear()
+
+
+def add_library(package: ModuleType) -> None:
     """A torch that was built from source lies outside ``site-packages``."""
-    _library_folders.append(os.path.dirname(torch.__file__) + os.sep)
+    _library_folders.extend(folder + os.sep for folder in package.__path__)
 
 
 def is_own(file: str) -> bool:
     own = _own_files.get(file)
     if own is None:
-        script = getattr(sys.modules.get("__main__"), "__file__", None)
-        generated = file.startswith("<") and file not in ("<string>", "<stdin>")
+        generated = file.startswith("<") and file not in (_COMMAND, "<stdin>")
         installed = file.startswith(tuple(_library_folders)) or any(
             part in file for part in _LIBRARY_PARTS
         )
-        own = file == script or not (generated or installed)
+        named = any(part in file for part in _own_parts) and not file.startswith(HOOK_FILES)
+        own = file == _main().get("__file__") or named or not (generated or installed)
         if len(_own_files) < 10_000:
             _own_files[file] = own
     return own
 
 
-def caller() -> Line | None:
-    """The innermost line of the user's own code on this thread."""
-    frame: FrameType | None = sys._getframe(1)
+def line_of(frame: FrameType, number: int | None) -> Line:
+    code = frame.f_code
+    file = code.co_filename
+    if file == _COMMAND and (frame.f_globals is not _main() or "__file__" in frame.f_globals):
+        file = "<generated>"
+    return file, number or 0, code.co_name
+
+
+def _main() -> dict[str, object]:
+    return getattr(sys.modules.get("__main__"), "__dict__", {})
+
+
+def caller(depth: int = 1) -> Line | None:
+    """The innermost line of the user's own code on this thread, from that many frames up."""
+    try:
+        frame: FrameType | None = sys._getframe(depth)
+    except ValueError:  # a native thread has no frames above the hook's
+        return None
     while frame is not None:
         code = frame.f_code
-        if is_own(code.co_filename):
-            return code.co_filename, frame.f_lineno or 0, code.co_name
+        file = code.co_filename
+        own = _own_files.get(file)
+        if own and file != _COMMAND:
+            return file, frame.f_lineno or 0, code.co_name
+        if own is not False and is_own((line := line_of(frame, frame.f_lineno))[0]):
+            return line
         frame = frame.f_back
     return None
 
@@ -84,29 +122,26 @@ def describe(line: Line) -> Frame:
 
 
 def source(line: Line) -> str:
-    return linecache.getline(line[0], line[1]).strip()
+    return sources.line(line[0], line[1])
 
 
-def without_collector(look: Callable[[], T]) -> T:
-    """On Python 3.11 a collection inside ``sys._current_frames()`` deadlocks the process."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        return look()
-    finally:
-        if was_enabled:
-            gc.enable()
+def job_threads() -> list[threading.Thread]:
+    """As ``threading.enumerate()``, which takes a lock that gevent may have replaced."""
+    return list(threading._active.values())  # type: ignore[attr-defined]
+
+
+def frames() -> dict[int, FrameType]:
+    """Each thread's innermost frame. They hold the job's tensors, so never keep them."""
+    return without_collecting(sys._current_frames) if _is_installed else {}
 
 
 def thread_lines() -> dict[int, list[Line]]:
-    """Each thread's lines, outermost first."""
-    return without_collector(
-        lambda: {ident: _walk(frame) for ident, frame in sys._current_frames().items()}
-    )
+    """The lines of each of the job's threads, outermost first."""
+    return {ident: walk(frame) for ident, frame in frames().items() if ident not in own_threads}
 
 
 def lines_of(thread: int) -> list[Line]:
-    return without_collector(lambda: _walk(sys._current_frames().get(thread)))
+    return walk(frames().get(thread))
 
 
 def training_stack() -> list[Line]:
@@ -121,8 +156,7 @@ def _with_autograd(lines: list[Line]) -> list[Line]:
     """A device's backward pass runs on a native thread, whose Python frames continue the stack."""
     if not lines or not is_in_backward(lines[-2:]):
         return lines
-    known = {each.ident for each in threading.enumerate() if type(each) is not _NativeThread}
-    known.add(threading.get_ident())
+    known = {each.ident for each in job_threads() if type(each) is not _NativeThread}
     native = [found for ident, found in thread_lines().items() if ident not in known]
     return lines + max(native, key=len, default=[])
 
@@ -130,8 +164,7 @@ def _with_autograd(lines: list[Line]) -> list[Line]:
 def all_stacks() -> list[Stack]:
     """The training thread first, then those that run the user's code, then the rest."""
     threads = thread_lines()
-    threads.pop(threading.get_ident(), None)
-    names = {thread.ident: clip(thread.name, 80) for thread in threading.enumerate()}
+    names = {thread.ident: clip(thread.name, 80) for thread in job_threads()}
     training = _with_autograd(threads.pop(facts.training_thread, []))
     others = sorted(threads.items(), key=lambda item: innermost_own(item[1]) is None)
     return [
@@ -145,7 +178,7 @@ def all_stacks() -> list[Stack]:
 
 def frames_of(lines: list[Line]) -> list[Frame]:
     """A deep stack loses library frames first, from the outside in."""
-    lines = [line for line in lines if not line[0].startswith(HOOK_FOLDER)]
+    lines = [line for line in lines if not line[0].startswith(HOOK_FILES)]
     surplus = len(lines) - MAX_DEPTH
     if surplus > 0:
         library = [index for index, line in enumerate(lines[:-8]) if not is_own(line[0])]
@@ -154,9 +187,9 @@ def frames_of(lines: list[Line]) -> list[Frame]:
     return [describe(line) for line in lines]
 
 
-def _walk(frame: FrameType | None) -> list[Line]:
+def walk(frame: FrameType | None) -> list[Line]:
     lines: list[Line] = []
     while frame is not None and len(lines) < 500:
-        lines.append((frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name))
+        lines.append(line_of(frame, frame.f_lineno))
         frame = frame.f_back
     return lines[::-1]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import linecache
 import os
 import re
 
-from rankwatch.process import stacks
+from rankwatch.process import sources, stacks
 from rankwatch.process.stacks import Line
 from rankwatch.protocol import Doing
 
@@ -19,7 +18,7 @@ _BY_LIBRARY: tuple[tuple[str, Doing], ...] = (
     (r"/distributed_c10d\.py:destroy_process_group|/threading\.py:_shutdown", "closing"),
     (r"/torch/cuda/\w+\.py:synchronize", "device"),
     (r"/distributed_c10d\.py:|/rendezvous\.py:|/_functional_collectives\.py:", "communicating"),
-    (r"/rankwatch/(probes/(collectives|groups)|adapters/horovod)\.py:", "communicating"),
+    (r"<rankwatch/(probes/(collectives|groups)|adapters/horovod)\.py", "communicating"),
     (r"/concurrent/futures/|/multiprocessing/(pool|queues|connection|managers)\.py:", "pool"),
     (r"/subprocess\.py:|/multiprocessing/(process|popen_\w+)\.py:", "child"),
     (r"/threading\.py:join", "thread"),
@@ -41,7 +40,9 @@ _BY_KERNEL: tuple[tuple[str, Doing], ...] = (
     (r"do_wait", "child"),
     (r"pipe|fifo|partner|sk_|tcp|sock|unix_|poll|select|nfs|rpc|folio|io_sched", "io"),
 )
-_IN_LOADER = re.compile(r"/torch/utils/data/dataloader\.py$|/rankwatch/state/loader_passes\.py$")
+_IN_LOADER = re.compile(
+    r"/torch/utils/data/dataloader\.py$|^<rankwatch/(probes/loaders|state/loader_passes)\.py"
+)
 _ASKS_IF_DONE = re.compile(r"\.(poll|is_alive|ready|done|running)\(|\.(exitcode|returncode)\b")
 
 
@@ -72,7 +73,7 @@ def classify(stack: list[Line], kernel_wait: str) -> Doing:
 
 def polls_a_helper(line: Line) -> bool:
     """Whether the lines around a sleep ask if a process or a thread has finished."""
-    nearby = linecache.getlines(line[0])[max(0, line[1] - 6) : line[1] + 3]
+    nearby = sources.lines(line[0])[max(0, line[1] - 6) : line[1] + 3]
     return bool(_ASKS_IF_DONE.search("".join(nearby)))
 
 

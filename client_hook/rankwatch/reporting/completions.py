@@ -6,11 +6,11 @@ The CPU runs ahead of the device, so an operation that finishes is progress too.
 from __future__ import annotations
 
 import collections
-import time
 from collections.abc import Iterable, Mapping
 
 from rankwatch.facts import facts
 from rankwatch.flight_recorder import dump
+from rankwatch.originals import time
 from rankwatch.probes import groups
 from rankwatch.protocol import SLOT_S
 

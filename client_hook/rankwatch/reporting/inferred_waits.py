@@ -8,10 +8,10 @@ operation of a lazy framework.
 from __future__ import annotations
 
 import re
-import time
 
 from rankwatch.facts import facts
 from rankwatch.flight_recorder import parse
+from rankwatch.originals import time
 from rankwatch.probes import groups
 from rankwatch.probes.groups import GroupLane
 from rankwatch.process import stacks

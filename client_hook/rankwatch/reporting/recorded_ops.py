@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +12,7 @@ from rankwatch.facts import facts
 from rankwatch.flight_recorder import dump, parse
 from rankwatch.flight_recorder.backends import Backend
 from rankwatch.flight_recorder.parse import Entry
+from rankwatch.originals import time
 from rankwatch.probes import cuda_graphs, ddp
 from rankwatch.probes.groups import GroupLane
 from rankwatch.process import stacks
@@ -160,7 +160,7 @@ def _parse(
     for lane in lanes:
         _mark_batches(lane, entries)
     found, issued = parse.read(taken | {"entries": entries}, group_of, time.time_ns(), totals)
-    helpers = {str(thread.ident) for thread in threading.enumerate() if _is_helper(thread)}
+    helpers = {str(thread.ident) for thread in stacks.job_threads() if _is_helper(thread)}
     for entry, op in found:
         op.background = str(entry.get("thread_id")) in helpers
         if (call := _note_of(op, entry["time_created_ns"], notes)) is not None:

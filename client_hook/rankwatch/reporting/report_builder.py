@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
-import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from rankwatch.facts import facts
+from rankwatch.originals import time
 from rankwatch.probes import cuda_graphs, ddp, groups, loader_workers
 from rankwatch.probes.loader_workers import WorkerStacks
-from rankwatch.process import exits, stacks
+from rankwatch.process import collector, exits, stacks
 from rankwatch.process.activity import MIN_INTERVAL_S, ActivityMeter, Framework
+from rankwatch.process.errors import Handling
 from rankwatch.process.wait_kinds import WAITING
-from rankwatch.protocol import Activity, Doing, Error, Evidence, Pass, Phase, Report, Stack, Want
+from rankwatch.protocol import (
+    SLOT_S,
+    Activity,
+    Doing,
+    Error,
+    Evidence,
+    Pass,
+    Phase,
+    Report,
+    Stack,
+    Want,
+)
 from rankwatch.reporting import evidence, size_limits
 from rankwatch.reporting.completions import Completions
 from rankwatch.reporting.recorded_ops import DeviceBusyError
@@ -39,6 +51,8 @@ def guarded(probe: str, look: Callable[[], T]) -> T | None:
 
 
 class ReportBuilder:
+    """Remembers what the server has been sent, and gathers evidence when the rank is quiet."""
+
     def __init__(self, process: str) -> None:
         self.sampler = Sampler()
         self.workers = WorkerStacks(process)
@@ -47,6 +61,7 @@ class ReportBuilder:
             Framework(cuda_graphs.is_in_use, lazy_lanes.is_lazy, loader_workers.worker_pids)
         )
         self._completions = Completions()
+        self._handling = Handling()
         self._dumped_at = 0.0
         self._dump_gap_s = 0.0
         self.start_over()
@@ -70,6 +85,8 @@ class ReportBuilder:
     def glance(self) -> None:
         guarded("completions", self._completions.sample)
         guarded("activity", self._activity.glance)
+        if time.monotonic() - self.sampler.moved_at > SLOT_S:
+            guarded("exits", self._handling.glance)
 
     def is_quiet(self) -> bool:
         """Nothing has moved for longer than this job's steps explain."""
@@ -92,9 +109,13 @@ class ReportBuilder:
             return True
         stack = guarded("stacks", stacks.training_stack) or []
         activity = self._look(stack, quiet=True)
-        error = guarded("endings", lambda: exits.error(stuck=True, final=False))
+        error = self._error(quiet=True, final=False)
         holds = guarded("collectives", lambda: self._evidence_holds(activity, stack))
         return not holds or self._standing(activity, error) != self._stood
+
+    def _error(self, *, quiet: bool, final: bool) -> Error | None:
+        ended = guarded("exits", lambda: exits.error(final=final))
+        return ended or (guarded("exits", self._handling.lasting) if quiet and not final else None)
 
     def _standing(self, activity: Activity, error: Error | None) -> object:
         """A busy rank's line changes all the time, and an idle one's is the verdict."""
@@ -126,16 +147,16 @@ class ReportBuilder:
             quiet_s=round(now - self.sampler.moved_at, 2),
             step_s=step_s,
             data_s=round(facts.data_s, 3),
-            gc_s=round(facts.gc_s, 3),
+            gc_s=round(collector.paused_s(), 3),
             communication_share=self._completions.communication_share(),
             backlog_share=self._completions.backlog_share(),
             activity=self._look(stack, quiet=quiet),
             phase=_phase(now),
             pulse=self.sampler.take(),
-            unsynced=guarded("replicas", ddp.unsynced),
-            error=guarded("endings", lambda: exits.error(stuck=quiet, final=final)),
+            unsynced=guarded("ddp", ddp.unsynced),
+            error=self._error(quiet=quiet, final=final),
             thread_error=exits.thread_error if quiet else None,
-            ending=guarded("endings", exits.ending) if final else None,
+            ending=guarded("exits", exits.ending) if final else None,
             passes=self._changed_passes(),
         )
         if final or quiet or want == "evidence":

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import os
-import socket
-import threading
-import time
 from typing import Any
 
-from rankwatch import protocol
+from rankwatch import interrupts, protocol
 from rankwatch.facts import adopt, current, facts
 from rankwatch.identity import Identifier, Identity
+from rankwatch.originals import os, socket, time
+from rankwatch.process import exits
 from rankwatch.protocol import Ending, Hello, Message, Report, Want
 from rankwatch.reporting.report_builder import ReportBuilder
-from rankwatch.terminal import say
+from rankwatch.terminal import debug, say
 from rankwatch.transport.encoding import clip, encode
-from rankwatch.transport.isolation import above_stdio, block_signals
+from rankwatch.transport.isolation import Thread, socket_pair
+from rankwatch.transport.stream import wait_for
 from rankwatch.transport.url import Address
-from rankwatch.transport.websocket import Link, RefusedError, UnansweredError, wait_for
+from rankwatch.transport.websocket import Link, RefusedError, UnansweredError
 
 GOODBYE_S = 1.0
 MIN_RETRY_S, MAX_RETRY_S = 0.25, 4.0
@@ -31,18 +29,17 @@ NEWS_EVERY_S = 1.0
 
 
 class Reporter:
+    """One rank's thread, and its connection to the server."""
+
     def __init__(
-        self, address: Address, job: str, token: str | None, process: str, identifier: Identifier
+        self, address: Address, job: str, token: str | None, identifier: Identifier
     ) -> None:
         self._address, self._job, self._token = address, job, token
-        self._process = process
         self.identifier = identifier
         self._facts = current()
-        self._builder = ReportBuilder(process)
-        self._alarm, self._bell = map(above_stdio, socket.socketpair())
-        self._bell.setblocking(False)
-        self._alarm.setblocking(False)
-        self._thread = threading.Thread(target=self._run, name="rankwatch", daemon=True)
+        self._builder = ReportBuilder(identifier.process)
+        self._alarm, self._bell = socket_pair()
+        self._thread = Thread(self._run)
         self._stop_by: float | None = None
 
         self._link: Link | None = None
@@ -72,8 +69,11 @@ class Reporter:
             self._ring()
 
     def _ring(self) -> None:
-        with contextlib.suppress(OSError):
-            self._bell.send(b"!")
+        try:
+            if self._bell.is_open():
+                self._bell.send(b"!")
+        except OSError as error:
+            interrupts.pass_on(error)
 
     def ask_to_stop(self) -> float:
         """Gives the time by which the last report will have been sent, or given up."""
@@ -84,23 +84,12 @@ class Reporter:
 
     def stop(self) -> None:
         """Send the last report. A thread left inside torch at exit can abort the process."""
-        stop_by = self.ask_to_stop()
-        if self._thread.is_alive() and self._thread is not threading.current_thread():
-            self._thread.join(stop_by + 0.5 - time.monotonic())
-        if self._thread.is_alive():
-            return
-        self.abandon()  # or Python would warn of the open sockets
-
-    def abandon(self) -> None:
-        """Let go of the sockets. In a forked child they would outlive a killed rank."""
-        if self._link is not None:
-            self._link.close()
-        self._builder.workers.close()
-        self._alarm.close()
-        self._bell.close()
+        if self._thread.join(self.ask_to_stop() + 0.5 - time.monotonic()):
+            for each in (self._link, self._builder.workers, self._alarm, self._bell):
+                if each is not None:
+                    each.close()  # or Python would warn of the open sockets
 
     def _run(self) -> None:
-        block_signals()
         adopt(self._facts)
         while self._stop_by is None:
             try:
@@ -120,6 +109,7 @@ class Reporter:
         sampler = self._builder.sampler
         sampler.read()
         self._builder.glance()
+        exits.find_main_frame()
         identity = self.identifier.identify()
         if identity is not None:
             if self._link is None and time.monotonic() >= self._retry_at:
@@ -140,7 +130,7 @@ class Reporter:
     def _connect(self) -> Link:
         self._introduced = None
         self._link = Link(self._address, self._job, self._token)
-        self._link.open()
+        debug(f"connected to {self._address.url}")
         return self._link
 
     def _send_if_due(self, link: Link, identity: Identity) -> None:
@@ -177,7 +167,7 @@ class Reporter:
             link.send(encode(Message(report=last)))
         hello = Hello(
             version=protocol.VERSION,
-            process=self._process,
+            process=self.identifier.process,
             job=self._job,
             launch=identity.launch,
             rank=identity.rank,
@@ -212,6 +202,7 @@ class Reporter:
         if self._link is not None:
             self._link.close()
             self._link = None
+        debug(f"not connected: {error!r}")
         self._warn(error)
         # A server that lets the rank in and then refuses its reports is not tried in a tight loop.
         if self._is_welcome and not isinstance(error, RefusedError):

@@ -9,9 +9,9 @@ from __future__ import annotations
 import collections
 import itertools
 import math
-import time
 
 from rankwatch.facts import facts
+from rankwatch.originals import time
 from rankwatch.protocol import BACKLOG_S, SLOT_S, Pulse, slot_time
 
 KEPT_SLOTS = round(BACKLOG_S / SLOT_S)

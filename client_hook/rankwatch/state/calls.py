@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from typing import Any, Literal
 
 from rankwatch.facts import facts
+from rankwatch.originals import thread, time
 from rankwatch.process import stacks
 from rankwatch.protocol import MAX_DIMENSIONS, Group, Op
 
@@ -28,6 +28,8 @@ class Call:
     dtype: object = None
     peer: int | None = None
     tag = 0
+    #: Where it is not the group's.
+    timeout_s: float | None = None
     root: int | None = None
     reduction: str | None = None
     awaited = False
@@ -42,15 +44,15 @@ class Call:
     #: A weak reference to the handle of an asynchronous call.
     handle: Any = None
 
-    def __init__(self, group: Group, channel: str, number: int, name: str) -> None:
+    def __init__(self, group: Group, channel: str, number: int, name: str, depth: int = 2) -> None:
+        """The user's line is looked for from ``depth`` frames up."""
         self.group = group
         self.channel = channel
         self.number = number
         self.name = name
-        self.timeout_s = group.timeout_s
         self.at = time.monotonic()
-        self.site = stacks.caller()
-        self.background = is_background()
+        self.site = stacks.caller(depth)
+        self.background = thread.get_ident() != facts.training_thread and is_background()
 
     def is_under_way(self) -> bool:
         """The call itself has not returned, as opposed to a wait for its handle."""
@@ -64,7 +66,7 @@ class Call:
             name=self.name,
             state=self.state,
             age_s=round(time.monotonic() - self.at, 3),
-            timeout_s=self.timeout_s,
+            timeout_s=self.timeout_s or self.group.timeout_s,
             shapes=[] if self.shape is None else [list(self.shape)[:MAX_DIMENSIONS]],
             dtype=None if self.dtype is None else str(self.dtype).rpartition(".")[2],
             peer=self.peer,
@@ -84,11 +86,11 @@ class Call:
 
 def is_background() -> bool:
     """True on a helper thread. Autograd's native threads act for the training thread."""
-    ident = threading.get_ident()
+    ident = thread.get_ident()
     if ident == facts.training_thread:
         return False
-    thread = threading._active.get(ident)  # type: ignore[attr-defined]
-    return thread is not None and not isinstance(thread, threading._DummyThread)
+    known = threading._active.get(ident)  # type: ignore[attr-defined]
+    return known is not None and not isinstance(known, threading._DummyThread)
 
 
 def issue(channel: str) -> int:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
-import linecache
 import os
 import re
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from time import perf_counter
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
+from rankwatch import callbacks
+from rankwatch.early.frames import uncounted
 from rankwatch.facts import KEPT_PASSES, MAX_LANES, facts
-from rankwatch.process import stacks
+from rankwatch.originals import time
+from rankwatch.process import sources, stacks
 from rankwatch.protocol import Pass, Rhythm
 from rankwatch.transport.encoding import clip
 
@@ -35,26 +35,68 @@ T = TypeVar("T")
 _Beat = tuple[int, int, int]
 _pass_numbers = itertools.count()
 _loader_numbers = itertools.count()
-_seen: dict[int, tuple[weakref.ref[Any], int, int]] = {}
 _latest_in_loop: dict[tuple[stacks.Line | None, str, str], tuple[int, int]] = {}
+
+
+class _Loader:
+    """What is remembered of one of the job's loaders, for as long as it lives."""
+
+    def __init__(self) -> None:
+        self.alive: object = None
+        self.number, self.epoch = -1, 0
+        #: The length that the job itself has asked for since the last pass began.
+        self.asked: int | None = None
+        self.latest: Pass | None = None
+
+
+_loaders: dict[int, _Loader] = {}
+
+
+def _remembered(loader: object) -> _Loader:
+    known = _loaders.get(id(loader))
+    if known is None:
+        known = _Loader()
+        if type(loader).__weakrefoffset__:  # a list or a range takes no weak reference
+            known.alive, _loaders[id(loader)] = callbacks.forgetting(loader, _loaders), known
+    return known
 
 
 def begin_pass(loader: object, dataset: str) -> Pass:
     """Number a loader and the epoch that it now begins, without touching or keeping it."""
-    key, site, name = id(loader), stacks.caller(), _purpose()
-    if key in _seen:
-        alive, number, epoch = _seen[key]
-        epoch += 1
-        _seen[key] = alive, number, epoch
+    known, site, name = _remembered(loader), stacks.caller(), _purpose()
+    if known.number < 0:
+        known.number, known.epoch = _succeed(_latest_in_loop.get((site, name, dataset)))
     else:
-        number, epoch = _succeed(_latest_in_loop.get((site, name, dataset)))
-        with contextlib.suppress(TypeError):  # a list or a range
-            alive = weakref.ref(loader, lambda _, forget=_seen.pop: forget(key, None))  # type: ignore[misc]
-            _seen[key] = alive, number, epoch
+        known.epoch += 1
     if len(_latest_in_loop) >= MAX_LOOPS:
         _latest_in_loop.clear()
-    _latest_in_loop[site, name, dataset] = number, epoch
-    return Pass(0, number, epoch, name, clip(dataset), site=stacks.locate(site))
+    _latest_in_loop[site, name, dataset] = known.number, known.epoch
+    known.latest = Pass(0, known.number, known.epoch, name, clip(dataset), site=stacks.locate(site))
+    return known.latest
+
+
+def note_length(loader: object, length: int) -> None:
+    """The job has asked a loader for its length."""
+    known = _remembered(loader)
+    known.asked = plausible(length)
+    if known.latest is not None and known.latest.length is None:
+        known.latest.length = known.asked
+
+
+def expected_length(loader: object, begun: Pass) -> int | None:
+    """Where ``__len__`` may not be called: the length that the job got, or the last pass's."""
+    known = _remembered(loader)
+    ended = [x for x in tuple(facts.passes) if x.about.loader == begun.loader and x.exhausted]
+    earlier = [x.about.length for x in tuple(facts.passes) if x.about.loader == begun.loader]
+    asked, known.asked = known.asked, None
+    if asked is not None:
+        return asked
+    return ended[-1].position if ended else earlier[-1] if earlier else None
+
+
+def plausible(length: float | None) -> int | None:
+    """Endless sources claim ``sys.maxsize``, or infinity."""
+    return max(0, int(length)) if length is not None and -(2**48) < length < 2**48 else None
 
 
 def _purpose() -> str:
@@ -72,7 +114,7 @@ def _succeed(earlier: tuple[int, int] | None) -> tuple[int, int]:
     """A loader that is made anew for each epoch carries on from the one that it replaces."""
     if earlier is not None:
         number, epoch = earlier
-        kept = any(each[1] == number for each in _seen.copy().values())
+        kept = any(each.number == number for each in _loaders.copy().values())
         passes = [each for each in tuple(facts.passes) if each.about.loader == number]
         if passes and not kept and not passes[-1].is_open():
             return number, epoch + 1
@@ -80,6 +122,8 @@ def _succeed(earlier: tuple[int, int] | None) -> tuple[int, int]:
 
 
 class PassRecord:
+    """One pass's position, and how each lane's count has grown from batch to batch."""
+
     def __init__(self, about: Pass, iterator: object) -> None:
         self.about = about
         self.iterator = weakref.ref(iterator)
@@ -97,13 +141,14 @@ class PassRecord:
         # (batch, count, every, ops, times, earlier beats), replaced whole so that reads agree.
         self._rhythms: dict[str, tuple[int, int, int, int, int, tuple[_Beat, ...]]] = {}
 
+    @uncounted
     def draw(self, fetch: Callable[[Any], T], iterator: object) -> T:
-        """Fetch one batch. The host's result and exceptions pass through untouched."""
+        """Fetch one batch. The job's result and exceptions pass through untouched."""
         try:
             self.mark()
         except Exception as error:
             facts.failed("loaders", error)
-        began = perf_counter()
+        began = time.perf_counter()
         try:
             batch = fetch(iterator)
         except StopIteration:
@@ -111,7 +156,7 @@ class PassRecord:
             facts.hurry()
             raise
         if self.timed:
-            facts.data_s += perf_counter() - began
+            facts.data_s += time.perf_counter() - began
         facts.batches += 1
         self.position += 1
         if self.position == self.about.length:
@@ -169,6 +214,9 @@ class PassRecord:
         lanes = {lane.key for lane in facts.lanes}
         now = Pass(**vars(self.about))
         now.finished, now.position = finished, self.position
+        if now.length is not None and now.position > now.length and is_open:
+            now.length = None  # it was an estimate
+        exhausted = exhausted or (now.length is not None and now.position >= now.length)
         now.state = "open" if is_open else "exhausted" if exhausted else "abandoned"
         now.evened, now.start = self.evened, self.start or {}
         now.bounded = now.bounded or _is_bounded(self._drawn_at)
@@ -190,6 +238,7 @@ class Draws(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return self
 
+    @uncounted
     def __next__(self) -> T:
         batch: T = self._record.draw(next, self._iterator)
         return batch
@@ -199,5 +248,5 @@ class Draws(Generic[T]):
 def _is_bounded(line: stacks.Line | None) -> bool:
     if line is None:
         return False
-    around = [linecache.getline(line[0], line[1] + offset).strip() for offset in (-1, 0, 1)]
+    around = [sources.line(line[0], line[1] + offset) for offset in (-1, 0, 1)]
     return bool(_BOUNDED.search("\n".join(around)))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import json
 from collections.abc import Sequence
 from typing import Any
+
+from rankwatch.originals import json
 
 
 def encode(message: object) -> bytes:

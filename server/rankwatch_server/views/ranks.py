@@ -64,7 +64,7 @@ def detail(situation: Situation, rank: int, culprits: Collection[int]) -> models
         else models.RankError(
             type=error.type, message=error.message, location=basics.location(error.site)
         ),
-        exit_code=report.ending.code if report.ending else None,
+        exit_code=ending.code if (ending := report.ending) and not ending.code_is_unknown else None,
     )
 
 

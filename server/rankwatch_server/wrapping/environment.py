@@ -9,7 +9,8 @@ from pathlib import Path
 import websockets
 
 import rankwatch
-from rankwatch.identity import OWNER_VARIABLE, ROSTER_VARIABLE, given_job_name, script_name
+from rankwatch.early.lineage import OWNER_VARIABLE
+from rankwatch.identity import ROSTER_VARIABLE, given_job_name, script_name
 from rankwatch.transport.encoding import clip
 
 BOOT_FOLDER = Path(rankwatch.__file__).parent / "boot"

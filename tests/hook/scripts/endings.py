@@ -2,8 +2,14 @@
 
 import os
 import sys
+import threading
 
 import rankwatch
+
+
+def give_up():
+    raise SystemExit(7)
+
 
 rankwatch.watch()
 rankwatch.step()
@@ -19,5 +25,15 @@ match os.environ["ENDING"]:
             sys.exit(5)
         except SystemExit:
             rankwatch.step()
+    case "raised exit":
+        raise SystemExit(6)
+    case "raised exit in a function":
+        give_up()
+    case "quit":
+        exit(8)
+    case "exit of a thread":
+        thread = threading.Thread(target=sys.exit, args=(9,))
+        thread.start()
+        thread.join()
     case "interrupt":
         raise KeyboardInterrupt

@@ -6,10 +6,10 @@ from stage import is_cued, note, pause
 
 import rankwatch
 from rankwatch.reporting import reporter
-from rankwatch.transport import websocket
+from rankwatch.transport import stream
 
 reporter.MAX_INTERVAL_S = float("inf")
-websocket.CONNECT_TIMEOUT_S = 0.5
+stream.CONNECT_TIMEOUT_S = 0.5
 rankwatch.watch()
 
 

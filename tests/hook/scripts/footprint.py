@@ -10,7 +10,8 @@ from stage import note
 
 
 def threads():
-    return [thread.name for thread in threading.enumerate()]
+    """Those that the job can list, and all that run Python code."""
+    return threading.active_count(), len(sys._current_frames())
 
 
 def handlers():

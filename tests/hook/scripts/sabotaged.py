@@ -20,8 +20,7 @@ GUARDS = {
     "PassRecord.draw", "blocking", "lane_of", "_begin_transfer", "_register",
     "_begin_collective", "_end_collective", "_leave", "GroupLane.pause_count",
     "GroupLane.resume_count", "GroupLane._sequence_number", "_begin_capture", "_end_capture",
-    "_begin_count", "_count_step", "_Count.__init__", "Stepper.__init__", "_before_step",
-    "_after_step", "_note_exit", "_on_collection", "_wrap_step",
+    "_Counter.enter", "_Counter.leave", "_note_exit", "_wrap_step", "_unless_traced",
 }  # fmt: skip
 #: Torch needs these itself, so they are missing only while the hook attaches.
 HIDDEN = """

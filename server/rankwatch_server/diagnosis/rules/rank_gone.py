@@ -234,14 +234,15 @@ def _departure(
         how = f"with code {ending.code}" if ending.code else "early"
         what = f"{words.ranks(culprits)} exited {how}"
         location = ending.site
-        way = (
-            f"called exit({ending.code}){words.at(location)}"
-            if location or ending.code
-            else "ended without an error"
-        )
+        if ending.code_is_unknown:
+            way = f"raised SystemExit{words.at(location)}"
+        elif location or ending.code:
+            way = f"called exit({ending.code}){words.at(location)}"
+        else:
+            way = "ended without an error"
         why = f"rank {rank} {way}{_when(first)}, while its peers had more to do"
         cure = _STOP_TOGETHER
-        if ending.code:
+        if ending.code or ending.code_is_unknown:
             cure = f"Read rank {rank}'s log for why it gave up. {cure}"
     aftermath = _aftermath(situation, waits, culprits)
     return Finding(

@@ -1,0 +1,85 @@
+"""Under ``rankwatch run``, puts off loading the hook until the process shows signs of being a rank.
+
+Most of a job's processes are wrappers and helpers, which never do.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from rankwatch.early.frames import uncounted
+from rankwatch.early.imports import after_import
+from rankwatch.early.lineage import LAUNCHERS, TASKS, launcher_placement, of_this_process
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+#: Importing one of these is a sign.
+_MODULES = ("rankwatch", "horovod.torch", "mxnet", "torch_xla")
+#: So is calling one of these: module, class and function.
+_TORCH_CALLS = (
+    ("torch.distributed.distributed_c10d", "", "rendezvous"),
+    ("torch.distributed.distributed_c10d", "", "_new_process_group_helper"),
+    ("torch.optim.optimizer", "Optimizer", "__init__"),
+    ("torch.utils.data.dataloader", "DataLoader", "__init__"),
+    ("torch.utils.data.dataloader", "_DatasetKind", "create_fetcher"),
+)
+_RANK_VARIABLES = {os.fsencode(rank) for rank, _ in LAUNCHERS}
+
+
+def has_a_rank() -> bool:
+    """A launcher has numbered this very process, and not one of its ancestors."""
+    lineage, placement = of_this_process(), launcher_placement(os.environ)
+    if placement is not None:
+        return not lineage.has_inherited(placement)
+    return not lineage.owner and launcher_placement(os.environ, TASKS) is not None
+
+
+class Standby:
+    """Calls ``watch`` at the first sign, having undone its own patches."""
+
+    def __init__(self, watch: Callable[[], None]) -> None:
+        self._watch: Callable[[], None] | None = watch
+        self._patches: list[tuple[Any, str, Any, Any]] = []
+
+    def begin(self) -> None:
+        for module in _MODULES:
+            after_import(module, self._wake)
+        after_import("torch", self._patch_torch)
+        self._patch(os, "putenv", lambda args: bool(args) and args[0] in _RANK_VARIABLES)
+
+    def _patch_torch(self) -> None:
+        for module, kind, name in _TORCH_CALLS if self._watch else ():
+            owner = getattr(sys.modules.get(module), kind, None) or sys.modules.get(module)
+            if hasattr(owner, name):
+                self._patch(owner, name, lambda args: True)
+
+    def _patch(self, owner: Any, name: str, is_sign: Callable[[tuple[Any, ...]], bool]) -> None:
+        original = getattr(owner, name)
+
+        @uncounted
+        def first_call(*args: Any, **kwargs: Any) -> Any:
+            is_outermost = getattr(owner, name) is first_call
+            if is_sign(args) and self._wake() and is_outermost:
+                return getattr(owner, name)(*args, **kwargs)  # by now a probe's wrapper
+            return original(*args, **kwargs)
+
+        # As functools.wraps does, whose import would take half of the time allowed.
+        for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+            setattr(first_call, attribute, getattr(original, attribute))
+        vars(first_call)["__wrapped__"] = original
+        self._patches.append((owner, name, vars(owner)[name], first_call))
+        setattr(owner, name, first_call)
+
+    def _wake(self) -> Any:
+        watch, self._watch = self._watch, None
+        if watch is None:
+            return False
+        for owner, name, original, patched in self._patches:
+            if vars(owner).get(name) is patched:
+                setattr(owner, name, original)
+        watch()
+        return True

@@ -1,0 +1,24 @@
+"""Steps its optimizers in the way that the variable PATTERN names."""
+
+import os
+
+import torch
+
+import rankwatch
+
+
+def new():
+    return torch.optim.SGD([torch.ones(1, requires_grad=True)])
+
+
+rankwatch.watch()
+many, first, second = [new() for _ in range(50)], new(), new()
+for optimizer in {
+    "fifty in each step": many * 3,
+    "a critic and a generator": ([first] * 5 + [second]) * 2,
+    "one after the other": [first] * 3 + [second] * 4,
+    "a new one for each step": (new() for _ in range(6)),
+}[os.environ["PATTERN"]]:
+    optimizer.step()
+for _ in zip(range(2), rankwatch.track(iter(int, 1), length=float("inf")), strict=False):
+    pass
