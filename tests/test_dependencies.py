@@ -58,7 +58,7 @@ def test_ranks_are_served_through_asgi_if_uvicorn_is_not_as_expected(tmp_path):
     with Server(tmp_path, command=[sys.executable, "-c", CHANGED_UVICORN]) as server:
         assert "served through ASGI" in server.log.read_text()
         assert_it_serves(server, tmp_path)
-        with Job(SCRIPTS / "counting.py", 2, server.url, tmp_path) as job:
+        with Job(SCRIPTS / "other_clock.py", 2, server.url, tmp_path) as job:
             seen(server, job, 1, lambda rank: rank["steps"])
             job.processes[1].kill()
             assert server.wait_for_alert(job, "rank_gone")["culprits"] == [1]

@@ -71,7 +71,7 @@ def main():
         figures.start(__file__, 1, server.url, server.log.parent, flags) as job,
     ):
         (found,) = figures.collect(job)
-    print("Time on the calling thread, for an all_reduce and its wait: median (95% interval)")
+    print("Time on the calling thread, for an all_reduce: median (95% interval)")
     for name, what, goal in (
         ("hook", "added by the hook", GOAL_US),
         ("thin", "added by wrappers that only read the shape", None),

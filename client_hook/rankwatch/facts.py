@@ -34,6 +34,8 @@ class Lane:
         self.group = group
         self.count = 0
         self.background = False
+        #: The framework keeps the count, and ``read`` fetches it.
+        self.counted = False
 
     def read(self) -> int:
         return self.count

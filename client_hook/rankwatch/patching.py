@@ -66,11 +66,18 @@ def patch_native(owner: type, name: str, make: Callable[[Function], Function]) -
     original = vars(owner)[name]
     wrapper = wrapped(getattr(owner, name), make)
 
+    native = {owner}
+
+    def is_native(kind: type) -> bool:
+        if kind.__module__.startswith("torch._C"):
+            native.add(kind)
+        return kind in native
+
     class NativeOnly:
         __wrapped__ = original
 
         def __get__(self, instance: object, kind: type) -> Any:
-            if instance is not None and (kind is owner or kind.__module__.startswith("torch._C")):
+            if instance is not None and (kind in native or is_native(kind)):
                 return MethodType(wrapper, instance)
             return original.__get__(instance, kind)
 

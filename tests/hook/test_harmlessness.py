@@ -35,7 +35,7 @@ def test_torch_compile_makes_the_same_graphs_breaks_and_recompiles(server, launc
     assert all(outcome["graphs"] for outcome in plain.values())
     assert noted(job, "outcomes") == plain
     rank = seen(server, job, exit_code=0)
-    assert (rank["steps"], rank["batches"], rank["gaps"]) == (12, 21, [])
+    assert (rank["steps"], rank["batches"], rank["gaps"]) == (14, 21, [])
 
 
 def test_a_peers_error_comes_without_waiting_for_the_timeout(server, launch):

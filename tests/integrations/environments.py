@@ -26,7 +26,14 @@ RECIPES = {
     "newest": ([], ["torch==2.16.0", "numpy", "websockets"]),
     "python3.9": (["python=3.9", "pytorch=2.1.*=cpu*", "numpy<2", *_FOR_PROGRAMS], []),
     "python3.13": (["python=3.13", "pytorch=*=cpu_generic*", "numpy", *_FOR_PROGRAMS], []),
-    "lowest": ([], ["--resolution=lowest-direct", f"--requirements={ROOT / 'pyproject.toml'}"]),
+    "lowest": (
+        [],
+        [
+            "--resolution=lowest-direct",
+            "--only-binary=:all:",
+            f"--requirements={ROOT / 'pyproject.toml'}",
+        ],
+    ),
     "compose": (["docker-compose"], []),
     "trainers": (
         [],

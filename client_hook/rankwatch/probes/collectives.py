@@ -12,11 +12,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import prod
 from typing import Any
+from weakref import ref
 
-from rankwatch import callbacks, patching
+from rankwatch import patching
 from rankwatch.facts import Lane, facts
 from rankwatch.originals import time
 from rankwatch.patching import Function, patch_native
+from rankwatch.probes import ddp
 from rankwatch.probes.cuda_graphs import capturing
 from rankwatch.probes.groups import GroupLane, by_id, lane_of
 from rankwatch.protocol import message_channel, pair_lane
@@ -45,15 +47,15 @@ _ROOTED = {"broadcast", "reduce", "gather", "scatter"}
 _REDUCING = {"all_reduce", "reduce", "reduce_scatter"}
 _EXCHANGING = {"all_reduce", "broadcast", "all_gather", "reduce_scatter"}
 
-_SEQUENCES = list, tuple
-#: The frames of ``caller``, of ``Call``, of the function that makes it and of the wrapper.
-_BELOW_THE_CALLER = 4
+#: The frames of ``caller``, of ``Call`` and of the wrapper.
+_BELOW_THE_CALLER = 3
 
 #: In place of a call's result. None is a result: NCCL gives it while it coalesces.
 _RAISED: Any = object()
 
 #: For each line that has called a collective, by how much that raises the group's count.
 _sites: dict[object, int] = {}
+_sweep_at = 32
 _Tensor: Any = None
 _is_overridden: Callable[[Any], bool] = bool
 
@@ -74,20 +76,36 @@ def attach(torch: Any) -> None:
 
 
 def _collective_wrapper(name: str, argument: int | None) -> Function:
+    """A tensor-parallel step makes thousands of these calls, so the usual case is written out."""
+    is_rooted, is_exchange = name in _ROOTED, name in _EXCHANGING
+
     def wrap(original: Function) -> Function:
         def collective(process_group: Any, /, *args: Any, **kwargs: Any) -> Any:
             lane = by_id.get(id(process_group))
-            call = (
-                None if lane is None or capturing else _begin_collective(lane, name, argument, args)
-            )
-            if lane is None or call is None:
+            if lane is None or capturing:
                 return original(process_group, *args, **kwargs)
+            try:
+                number = lane.noted = (lane.read() if lane.counted else lane.count) + 1
+                call = Call(lane.group, lane.key, number, name, _BELOW_THE_CALLER)
+                lane.background, lane.moved_at = call.background, call.at
+                has_tensor = argument is not None and argument < len(args)
+                _note_tensor(lane, call, args[argument or 0] if has_tensor else None)
+                if is_exchange and ddp.replicas and call.shape is not None:
+                    facts.exchanged += prod(call.shape)
+                if is_rooted and args:
+                    call.root = _root(lane, args[-1])
+                call.is_recorded, call.awaited, call.began_ns = True, True, time.time_ns()
+                facts.unfinished[id(call)] = call
+            except Exception as error:
+                facts.failed("collectives", error)
+                lane = None
             work = _RAISED
             try:
                 work = original(process_group, *args, **kwargs)
                 return work
             finally:
-                _end_collective(lane, call, args, work)
+                if lane is not None:
+                    _end_collective(lane, call, args, work)
 
         return collective
 
@@ -118,7 +136,7 @@ def _transfer_wrapper(method: str) -> Function:
 def _wrap_wait(original: Function) -> Function:
     def wait(work: Any, /, *args: Any, **kwargs: Any) -> Any:
         call = facts.unfinished.get(id(work))
-        if call is None:
+        if call is None or call.handle is None or call.handle() is not work:
             return original(work, *args, **kwargs)
         call.awaited = True
         try:
@@ -158,51 +176,31 @@ def _wrap_monitored_barrier(original: Function) -> Function:
     return monitored_barrier
 
 
-def _begin_collective(
-    lane: GroupLane, name: str, argument: int | None, args: tuple[Any, ...]
-) -> Call | None:
-    try:
-        call = Call(lane.group, lane.key, lane.read() + 1, name, _BELOW_THE_CALLER)
-        lane.noted, lane.background, lane.moved_at = call.number, call.background, call.at
-        if argument is not None and argument < len(args):
-            _note_tensor(lane, call, args[argument])
-            if name in _EXCHANGING and call.shape is not None:
-                facts.exchanged += prod(call.shape)
-            root = getattr(args[-1], "rootRank", None) if name in _ROOTED else None
-            if root is not None and 0 <= root < len(lane.members):
-                call.root = lane.members[root]
-        else:
-            call.on_device = lane.group.on_device
-        call.is_recorded, call.awaited, call.began_ns = True, True, time.time_ns()
-        facts.unfinished[id(call)] = call
-        return call
-    except Exception as error:
-        facts.failed("collectives", error)
-        return None
-
-
 def _end_collective(lane: GroupLane, call: Call, args: tuple[Any, ...], work: Any) -> None:
     try:
         signature = lane.key, call.name, call.site, call.dtype, call.on_device, work is None
-        if work is not _RAISED and lane.counted and _sites.get(signature) == 1:
-            _leave(call, work)
-            return
         lane.count += not lane.counted
-        count = lane.noted = lane.read()
-        # A call that is refused or coalesced, or made on the other backend, leaves the count alone.
-        added, call.number = count - call.number + 1, count
-        if work is _RAISED and added < 1:
-            facts.unfinished.pop(id(call), None)
-            return
-        _leave(call, work)
-        if added >= 1 and not lane.transferring:  # or its number may be wrong
-            if signature in _sites:
+        if work is _RAISED or _sites.get(signature) != 1:
+            count = lane.noted = lane.read()
+            # A call that is refused, coalesced or made on the other backend adds nothing.
+            added, call.number = count - call.number + 1, count
+            if work is _RAISED and added < 1:
+                facts.unfinished.pop(id(call), None)
+                return
+            is_sure = added >= 1 and not lane.transferring
+            if is_sure and signature not in _sites and len(_sites) < MAX_SITES:
                 _sites[signature] = added
-            elif len(_sites) < MAX_SITES:
-                _sites[signature] = added
+                _leave(call, work)
                 _note_first(call, args)
+                return
+        _leave(call, work)
     except Exception as error:
         facts.failed("collectives", error)
+
+
+def _root(lane: GroupLane, options: Any) -> int | None:
+    root = getattr(options, "rootRank", -1)
+    return lane.members[root] if 0 <= root < len(lane.members) else None
 
 
 def _note_first(call: Call, args: tuple[Any, ...]) -> None:
@@ -218,7 +216,7 @@ def _reduction(options: Any) -> str | None:
 
 
 def _note_tensor(lane: GroupLane, call: Call, tensor: Any) -> None:
-    while type(tensor) in _SEQUENCES and tensor:
+    while type(tensor) is list and tensor:
         tensor = tensor[0]
     if type(tensor) is _Tensor and not _is_overridden(tensor):
         call.shape, call.dtype = tensor.shape, tensor.dtype
@@ -281,9 +279,19 @@ def _leave(call: Call, work: Any) -> None:
         call.state = "failed"
     elif work is not None and len(unfinished) < MAX_UNFINISHED:
         try:
-            call.handle = callbacks.forgetting(work, unfinished)
-            unfinished[id(work)] = call
+            if len(unfinished) >= _sweep_at:
+                _sweep(unfinished)
+            call.handle, unfinished[id(work)] = ref(work), call
         except TypeError as error:
             facts.failed("collectives", error)
     else:
         call.state = "done"  # on a device, as far as the CPU can tell
+
+
+def _sweep(unfinished: dict[int, Call]) -> None:
+    """Forget dropped handles, for less than a callback each would cost."""
+    global _sweep_at
+    for key, call in unfinished.copy().items():
+        if call.handle is not None and call.handle() is None:
+            unfinished.pop(key, None)
+    _sweep_at = min(2 * len(unfinished) + 32, MAX_UNFINISHED - 1)

@@ -25,7 +25,7 @@ class _Replica:
         with patching.plain_tensors():
             parameters = [each for each in model._module_parameters if each.requires_grad]
             self.elements = sum(prod(each.shape) for each in parameters)
-        self.alive = callbacks.forgetting(model, _replicas)
+        self.alive = callbacks.forgetting(model, replicas)
         self.name = clip(type(model.module).__name__)
         self.parameters = {id(each) for each in parameters}
         self.lane = groups.lane_of(model.process_group)
@@ -41,47 +41,46 @@ class _Replica:
         self.unsynced_since = 0.0
 
 
-_replicas: dict[int, _Replica] = {}
+replicas: dict[int, _Replica] = {}
 
 
 class Stepper:
-    """Follows one optimizer."""
+    """Follows one optimizer, with the model's counts as they were at its last step."""
+
+    __slots__ = "_replicas_seen", "bypassed", "exchanged", "forwards", "replica"
 
     def __init__(self) -> None:
-        self._replica: _Replica | None = None
+        self.replica: _Replica | None = None
         self._replicas_seen = 0
-        self._forwards = 0
-        self._bypassed = 0
-        self._exchanged = facts.exchanged
+        self.forwards = 0
+        self.bypassed = 0
+        self.exchanged = facts.exchanged
 
-    def stepped(self, optimizer: Any) -> None:
-        replica = self._replica
-        if replica is None and self._replicas_seen != len(_replicas):
+    def examine(self, optimizer: Any) -> None:
+        """For any step but the usual one, which follows a forward pass that exchanges gradients."""
+        if self.replica is None and self._replicas_seen != len(replicas):
             self._find_model(optimizer)
-            replica = self._replica
+        replica = self.replica
         if replica is None or replica.averaged:
             return
-        if replica.synced and replica.forwards != self._forwards and replica.unsynced is None:
-            self._exchanged, self._forwards, self._bypassed = facts.exchanged, replica.forwards, 0
-            return
         # The model's own size in all_reduce calls, in one step, is an exchange made by hand.
-        by_hand = facts.exchanged - self._exchanged >= replica.elements / 2
-        self._exchanged = facts.exchanged
-        self._bypassed = self._bypassed + 1 if replica.forwards == self._forwards else 0
-        self._forwards = replica.forwards
-        if by_hand and (replica.unsynced or self._bypassed or not replica.synced):
+        by_hand = facts.exchanged - self.exchanged >= replica.elements / 2
+        self.exchanged = facts.exchanged
+        self.bypassed = self.bypassed + 1 if replica.forwards == self.forwards else 0
+        self.forwards = replica.forwards
+        if by_hand and (replica.unsynced or self.bypassed or not replica.synced):
             replica.averaged, replica.unsynced = True, None
-        elif self._bypassed >= BYPASSED_STEPS and replica.alive() is not None:
-            _note(replica, "bypassed", self._bypassed)
-        elif not self._bypassed and not replica.synced:
+        elif self.bypassed >= BYPASSED_STEPS and replica.alive() is not None:
+            _note(replica, "bypassed", self.bypassed)
+        elif not self.bypassed and not replica.synced:
             _note(replica, "no_sync", 1)
 
     def _find_model(self, optimizer: Any) -> None:
-        self._replicas_seen = len(_replicas)
+        self._replicas_seen = len(replicas)
         own = {id(each) for group in optimizer.param_groups for each in group["params"]}
-        for replica in tuple(_replicas.values()):
+        for replica in tuple(replicas.values()):
             if not replica.exempt and not own.isdisjoint(replica.parameters):
-                self._replica = replica
+                self.replica = replica
 
 
 def attach(torch: Any) -> None:
@@ -94,7 +93,7 @@ def attach(torch: Any) -> None:
     def wrap_pre_forward(original: Function) -> Function:
         def _pre_forward(*args: Any, **kwargs: Any) -> Any:
             try:
-                replica = None if patching.is_traced() else _replicas.get(id(args[0]))
+                replica = None if patching.is_traced() else replicas.get(id(args[0]))
                 if replica is not None and is_grad_enabled():
                     replica.forwards += 1
                     replica.synced = args[0].require_backward_grad_sync
@@ -115,11 +114,11 @@ def attach(torch: Any) -> None:
 
 
 def reset() -> None:
-    _replicas.clear()
+    replicas.clear()
 
 
 def unsynced() -> Unsynced | None:
-    for replica in tuple(_replicas.values()):
+    for replica in tuple(replicas.values()):
         found = replica.unsynced
         if found is not None:
             found.age_s = round(time.monotonic() - replica.unsynced_since, 2)
@@ -129,7 +128,7 @@ def unsynced() -> Unsynced | None:
 
 def forward_line(group: str) -> stacks.Line | None:
     """The line that runs a model whose gradients are exchanged on that group."""
-    found = [each for each in tuple(_replicas.values()) if each.lane and each.lane.key == group]
+    found = [each for each in tuple(replicas.values()) if each.lane and each.lane.key == group]
     return found[-1].forward_line if found else None
 
 
@@ -143,7 +142,7 @@ def _wrap_init(original: Function) -> Function:
 
 def _register(model: Any) -> None:
     try:
-        _replicas[id(model)] = _Replica(model)
+        replicas[id(model)] = _Replica(model)
     except Exception as error:
         facts.failed("ddp", error)
 

@@ -62,7 +62,6 @@ class GroupLane(Lane):
         self.members = members
         self.born_ns = born_ns
         self.alive: Callable[[], Any] = lambda: None
-        self.counted = False
         self._ask: Callable[[Any], int] = len
         #: A group can have a backend for the CPU's tensors and another for the device's.
         self.host_backend: Backend | None = None
@@ -172,7 +171,7 @@ def attach(torch: Any) -> None:
     # A child must not read its parent's groups, which torch still lists.
     callbacks.in_forked_children(functools.partial(_inherited.update, by_id))
     callbacks.in_forked_children(by_id.clear)
-    callbacks.in_forked_children(functools.partial(vars(facts).update, lanes=()))
+    callbacks.in_forked_children(functools.partial(object.__setattr__, facts, "lanes", ()))
     while discover():
         pass
     patch(_c10d, "rendezvous", _wrap_rendezvous)

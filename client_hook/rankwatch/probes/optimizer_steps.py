@@ -13,16 +13,17 @@ from rankwatch.patching import Function
 from rankwatch.probes import ddp
 
 
-class _Optimizer:
+class _Optimizer(ddp.Stepper):
     """What is remembered of one optimizer, for as long as it lives."""
 
+    __slots__ = "alive", "call", "step"
+
     def __init__(self, optimizer: Any) -> None:
+        super().__init__()
         self.alive = callbacks.forgetting(optimizer, _optimizers)
-        #: The job's step in which it last stepped.
-        self.last: int | None = None
-        #: Its step has begun. ZeRO, and subclasses that call ``super().step()``, nest the calls.
-        self.entered = False
-        self.replica = ddp.Stepper()
+        #: The job's step in which it last stepped, and the counter's call in which it did.
+        self.step: int | None = None
+        self.call = 0
 
 
 _optimizers: dict[int, _Optimizer] = {}
@@ -35,8 +36,11 @@ class _Counter:
     this object is an empty tuple, with which the wrapper only calls the original.
     """
 
+    __slots__ = "_calls_at_hook", "_latest", "_repeats", "calls", "is_traced"
+
     def __init__(self) -> None:
         self.is_traced = patching.is_traced
+        self.calls = self._calls_at_hook = 0
         #: The last optimizer to step, and whether it was also the one before.
         self._latest: _Optimizer | None = None
         self._repeats = False
@@ -44,31 +48,41 @@ class _Counter:
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, ()
 
-    def enter(self, optimizer: Any) -> None:
+    def count(self, optimizer: Any, calls_before: int) -> None:
+        """A new step begins when an optimizer steps that has already stepped in this one."""
         try:
             known = _optimizers.get(id(optimizer))
             if known is None:
                 known = _optimizers[id(optimizer)] = _Optimizer(optimizer)
-            known.entered = True
-        except Exception as error:
-            facts.failed("optimizer_steps", error)
-
-    def leave(self, optimizer: Any) -> None:
-        """A new step begins when an optimizer steps that has already stepped in this one."""
-        try:
-            known = _optimizers.get(id(optimizer))
-            if known is None or not known.entered:
-                return
-            if known.last == facts.steps or (known.last is None and self._is_a_successor()):
+            if known.call > calls_before:
+                return  # an inner call has counted it, as a subclass's ``super().step()`` does
+            if known.step == facts.steps or (known.step is None and self._is_a_successor()):
                 facts.steps += 1
             else:
                 facts.milestones += 1
-            known.last, known.entered = facts.steps, False
-            self._latest, self._repeats = known, known is self._latest
+            known.call = self.calls = self.calls + 1
+            known.step, self._latest, self._repeats = facts.steps, known, known is self._latest
             facts.training_thread = thread.get_ident()
-            known.replica.stepped(optimizer)
+            model = known.replica  # the usual step is written out, to spare a cold call
+            if (
+                model is not None
+                and model.synced
+                and not model.unsynced
+                and model.forwards != known.forwards
+            ):
+                known.forwards, known.exchanged, known.bypassed = model.forwards, facts.exchanged, 0
+            else:
+                known.examine(optimizer)
         except Exception as error:
             facts.failed("optimizer_steps", error)
+
+    def before_step(self, *_: object) -> None:
+        if not self.is_traced():
+            self._calls_at_hook = self.calls
+
+    def after_step(self, optimizer: Any, *_: object) -> None:
+        if not self.is_traced():
+            self.count(optimizer, self._calls_at_hook)
 
     def _is_a_successor(self) -> bool:
         """A new optimizer takes over from one that has gone or was looping, and joins any other."""
@@ -91,26 +105,21 @@ def attach(torch: Any) -> None:
         lambda step: patching.wrapped(add_hooks(step), functools.partial(_wrap_step, counter))
     )
     if _is_in_use(module.Optimizer):
-        module.register_optimizer_step_pre_hook(_Hook(_unless_traced, counter.enter))
-        module.register_optimizer_step_post_hook(_Hook(_unless_traced, counter.leave))
+        module.register_optimizer_step_pre_hook(_Hook(counter.before_step))
+        module.register_optimizer_step_post_hook(_Hook(counter.after_step))
 
 
 def _is_in_use(kind: Any) -> bool:
     return hasattr(kind.step, "hooked") or any(map(_is_in_use, kind.__subclasses__()))
 
 
-def _unless_traced(note: Function, optimizer: Any, *_: object) -> None:
-    if not patching.is_traced():
-        note(optimizer)
-
-
 def _wrap_step(counter: _Counter, original: Function) -> Function:
     def step(*args: Any, **kwargs: Any) -> Any:
-        if counter == () or counter.is_traced() or not args:  # type: ignore[comparison-overlap]
+        if type(counter) is tuple or counter.is_traced() or not args:  # type: ignore[comparison-overlap]
             return original(*args, **kwargs)
-        counter.enter(args[0])
+        calls = counter.calls
         loss = original(*args, **kwargs)
-        counter.leave(args[0])
+        counter.count(args[0], calls)
         return loss
 
     return step

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate, chain, compress, repeat, starmap
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from rankwatch.originals import gc, time
 
@@ -63,8 +63,8 @@ def without_collecting(look: Callable[[], T]) -> T:
     except BaseException:
         list(restore)
         raise
-    found: T = results[2]
-    return found
+    # In no variable: it may hold this very frame, and the cycle would keep the job's frames too.
+    return cast(T, results.pop(2))
 
 
 def _calls(function: Callable[[], Any], times: int | None = None) -> Iterator[Any]:

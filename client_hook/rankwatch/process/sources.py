@@ -6,6 +6,7 @@ import functools
 import linecache
 from collections.abc import Sequence
 
+from rankwatch import interrupts
 from rankwatch.originals import copy_of
 
 _tokenize = copy_of("tokenize")
@@ -27,5 +28,6 @@ def _read(file: str) -> Sequence[str]:
     try:
         with _tokenize.open(file) as text:
             return tuple(text)
-    except (FileNotFoundError, NotADirectoryError, PermissionError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError) as error:
+        interrupts.pass_on(error)
         return ()

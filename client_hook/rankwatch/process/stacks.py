@@ -91,12 +91,11 @@ def caller(depth: int = 1) -> Line | None:
         return None
     while frame is not None:
         code = frame.f_code
-        file = code.co_filename
-        own = _own_files.get(file)
-        if own and file != _COMMAND:
-            return file, frame.f_lineno or 0, code.co_name
-        if own is not False and is_own((line := line_of(frame, frame.f_lineno))[0]):
-            return line
+        if (own := _own_files.get(code.co_filename)) is not False:
+            if own and code.co_filename != _COMMAND:
+                return code.co_filename, frame.f_lineno or 0, code.co_name
+            if is_own((line := line_of(frame, frame.f_lineno))[0]):
+                return line
         frame = frame.f_back
     return None
 

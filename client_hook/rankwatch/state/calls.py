@@ -23,26 +23,11 @@ _NOT_YET = sys.maxsize
 class Call:
     """Made on the calling thread, so it holds plain values and defers all formatting."""
 
-    state: Literal["done", "pending", "failed"] = "pending"
-    shape: tuple[int, ...] | None = None
-    dtype: object = None
-    peer: int | None = None
-    tag = 0
-    #: Where it is not the group's.
-    timeout_s: float | None = None
-    root: int | None = None
-    reduction: str | None = None
-    awaited = False
-    on_device = False
-    label = ""
-    by_name = False
-    markers: int | None = None
-    connecting = False
-    #: The Flight Recorder, if it is on, has an entry for this call, made between these times.
-    is_recorded = False
-    began_ns, returned_ns = 0, _NOT_YET
-    #: A weak reference to the handle of an asynchronous call.
-    handle: Any = None
+    __slots__ = (
+        "at", "awaited", "background", "began_ns", "by_name", "channel", "connecting", "dtype",
+        "group", "handle", "is_recorded", "label", "markers", "name", "number", "on_device", "peer",
+        "reduction", "returned_ns", "root", "shape", "site", "state", "tag", "timeout_s",
+    )  # fmt: skip
 
     def __init__(self, group: Group, channel: str, number: int, name: str, depth: int = 2) -> None:
         """The user's line is looked for from ``depth`` frames up."""
@@ -50,9 +35,25 @@ class Call:
         self.channel = channel
         self.number = number
         self.name = name
+        self.timeout_s = group.timeout_s
         self.at = time.monotonic()
         self.site = stacks.caller(depth)
         self.background = thread.get_ident() != facts.training_thread and is_background()
+        self.state: Literal["done", "pending", "failed"] = "pending"
+        self.shape: tuple[int, ...] | None = None
+        self.dtype: object = None
+        self.peer: int | None = None
+        self.tag = 0
+        self.root: int | None = None
+        self.reduction: str | None = None
+        self.label = ""
+        self.markers: int | None = None
+        self.awaited = self.on_device = self.by_name = self.connecting = False
+        #: The Flight Recorder, if it is on, has an entry for this call, made between these times.
+        self.is_recorded = False
+        self.began_ns, self.returned_ns = 0, _NOT_YET
+        #: A weak reference to the handle of an asynchronous call.
+        self.handle: Any = None
 
     def is_under_way(self) -> bool:
         """The call itself has not returned, as opposed to a wait for its handle."""
@@ -66,7 +67,7 @@ class Call:
             name=self.name,
             state=self.state,
             age_s=round(time.monotonic() - self.at, 3),
-            timeout_s=self.timeout_s or self.group.timeout_s,
+            timeout_s=self.timeout_s,
             shapes=[] if self.shape is None else [list(self.shape)[:MAX_DIMENSIONS]],
             dtype=None if self.dtype is None else str(self.dtype).rpartition(".")[2],
             peer=self.peer,

@@ -124,6 +124,11 @@ def _succeed(earlier: tuple[int, int] | None) -> tuple[int, int]:
 class PassRecord:
     """One pass's position, and how each lane's count has grown from batch to batch."""
 
+    __slots__ = (
+        "_drawn_at", "_rhythms", "abandoned", "about", "evened", "exhausted", "finished",
+        "iterator", "position", "source", "start", "timed",
+    )  # fmt: skip
+
     def __init__(self, about: Pass, iterator: object) -> None:
         self.about = about
         self.iterator = weakref.ref(iterator)
@@ -143,9 +148,28 @@ class PassRecord:
 
     @uncounted
     def draw(self, fetch: Callable[[Any], T], iterator: object) -> T:
-        """Fetch one batch. The job's result and exceptions pass through untouched."""
+        """Fetch one batch. The job's result and exceptions pass through untouched.
+
+        The loop's coming for a batch is the one point at which all ranks can be compared. The usual
+        case is written out here, since each further function costs 2 us with cold caches.
+        """
+        position = self.position
         try:
-            self.mark()
+            if facts.evened:
+                self.evened = True
+            if self.start is None:
+                self._begin()
+            elif not self.exhausted:
+                for lane in facts.lanes:
+                    count = lane.read() if lane.counted else lane.count
+                    known = self._rhythms.get(lane.key) if count else None
+                    if known and position - known[0] == known[2] and count - known[1] == known[3]:
+                        self._rhythms[lane.key] = (
+                            position, count, known[2], known[3], known[4] + 1, known[5],
+                        )  # fmt: skip
+                    elif count and (known is None or count > known[1]):
+                        self._change_beat(lane.key, count)
+                self.finished = position
         except Exception as error:
             facts.failed("loaders", error)
         began = time.perf_counter()
@@ -163,38 +187,17 @@ class PassRecord:
             facts.hurry()  # a loop that counts its batches never sees the end
         return batch
 
-    def mark(self) -> None:
-        """The loop has come for a batch: the one point at which all ranks can be compared."""
-        if facts.evened:
-            self.evened = True
-        if self.start is None:
-            self._begin()
-            return
-        if self.exhausted:
-            return
+    def _change_beat(self, key: str, count: int) -> None:
         position, rhythms = self.position, self._rhythms
-        for lane in facts.lanes:
-            count = lane.read()
-            if not count:
-                continue
-            known = rhythms.get(lane.key)
-            if known is None:
-                ops = count - self.start.get(lane.key, 0)
-                if ops > 0:
-                    rhythms[lane.key] = position, count, position, ops, 1, ()
-                    if len(rhythms) > 2 * MAX_LANES:  # the loop keeps making groups
-                        for key in rhythms.keys() - {each.key for each in facts.lanes}:
-                            del rhythms[key]
-            elif count > known[1]:
-                batch, before, every, ops, times, earlier = known
-                if position - batch == every and count - before == ops:
-                    rhythms[lane.key] = position, count, every, ops, times + 1, earlier
-                else:
-                    earlier = (*earlier[1 - KEPT_BEATS :], (every, ops, times))
-                    rhythms[lane.key] = (
-                        position, count, position - batch, count - before, 1, earlier,
-                    )  # fmt: skip
-        self.finished = position
+        if key in rhythms:
+            batch, before, every, ops, times, earlier = rhythms[key]
+            earlier = (*earlier[1 - KEPT_BEATS :], (every, ops, times))
+            rhythms[key] = position, count, position - batch, count - before, 1, earlier
+        elif (ops := count - (self.start or {}).get(key, 0)) > 0:
+            rhythms[key] = position, count, position, ops, 1, ()
+            if len(rhythms) > 2 * MAX_LANES:  # the loop keeps making groups
+                for gone in rhythms.keys() - {each.key for each in facts.lanes}:
+                    del rhythms[gone]
 
     def _begin(self) -> None:
         self.about.number = next(_pass_numbers)

@@ -18,9 +18,9 @@ import rankwatch
 #: These carry the job's own calls, or are the guards that catch what the others raise.
 GUARDS = {
     "PassRecord.draw", "blocking", "lane_of", "_begin_transfer", "_register",
-    "_begin_collective", "_end_collective", "_leave", "GroupLane.pause_count",
+    "_end_collective", "_leave", "GroupLane.pause_count",
     "GroupLane.resume_count", "GroupLane._sequence_number", "_begin_capture", "_end_capture",
-    "_Counter.enter", "_Counter.leave", "_note_exit", "_wrap_step", "_unless_traced",
+    "_Counter.count", "_note_exit", "_wrap_step",
 }  # fmt: skip
 #: Torch needs these itself, so they are missing only while the hook attaches.
 HIDDEN = """
