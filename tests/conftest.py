@@ -8,6 +8,7 @@ from tests.harness.server import Server
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="repeat the loops many times")
+    parser.addoption("--pin", action="store_true", help="rewrite the pinned verdicts")
     parser.addoption("--record", help="a folder in which the GPU tests leave their recordings")
 
 
