@@ -11,7 +11,7 @@ import statistics
 import time
 import tracemalloc
 
-from rankwatch_server.live.decoding import decode
+from rankwatch_server.ingest.decoding import decode
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.settings import Settings
 from rankwatch_server.store import snapshots

@@ -12,7 +12,7 @@ import typer
 
 from rankwatch.facts import facts
 from rankwatch_server.cli import app
-from rankwatch_server.live import limits
+from rankwatch_server.ingest import limits
 from rankwatch_server.views import models
 from tests.harness.manual import PAGES, ROOT, snippets, text
 from tests.harness.processes import wait_until

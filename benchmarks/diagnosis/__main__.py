@@ -20,8 +20,8 @@ from benchmarks.diagnosis import layouts
 from benchmarks.diagnosis.cases import CASES, healthy
 from benchmarks.diagnosis.job import Job
 from rankwatch_server.alerts.lifecycle import AlertBook
-from rankwatch_server.capacity import COLLECT_AFTER
 from rankwatch_server.diagnosis.verdict import diagnose
+from rankwatch_server.ingest.capacity import COLLECT_AFTER
 from rankwatch_server.views import history, picture, ranks, runs, stacks
 
 SIZES = (64, 1024, 4096, 16_384)

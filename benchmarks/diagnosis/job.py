@@ -19,7 +19,7 @@ from rankwatch.protocol import (
 )
 from rankwatch_server.diagnosis.snapshot import Snapshot
 from rankwatch_server.diagnosis.thresholds import Thresholds
-from rankwatch_server.live.decoding import decode
+from rankwatch_server.ingest.decoding import decode
 from rankwatch_server.live.run import LiveRun
 
 START = 1_800_000_000.0

@@ -13,7 +13,7 @@ import subprocess
 import sys
 
 from benchmarks.hook import figures
-from rankwatch_server.wrapping import environment
+from rankwatch_server.launcher import environment
 
 GOAL_MS, GOAL_MB, GOAL_HELPER_MS = 50, 10, 10
 FRAMEWORKS = {"torch", "numpy", "jax", "tensorflow", "mxnet", "horovod", "torch_xla"}

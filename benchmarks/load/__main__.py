@@ -19,7 +19,7 @@ import psutil
 from playwright.sync_api import sync_playwright
 
 from benchmarks.load import faults
-from rankwatch_server.capacity import raise_file_limit
+from rankwatch_server.ingest.capacity import raise_file_limit
 from tests.harness import processes
 from tests.harness.generator import Generator
 from tests.harness.processes import wait_until

@@ -10,8 +10,8 @@ import uvicorn
 from fastapi import FastAPI, WebSocket
 
 from rankwatch_server.api.serving import BACKLOG, WEBSOCKETS
-from rankwatch_server.capacity import prepare_process
-from rankwatch_server.live.decoding import decode
+from rankwatch_server.ingest.capacity import prepare_process
+from rankwatch_server.ingest.decoding import decode
 
 
 @contextlib.asynccontextmanager

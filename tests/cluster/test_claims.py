@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from rankwatch.protocol import VERSION, Hello
 from rankwatch_server.live.monitor import Monitor
-from rankwatch_server.live.saving import save
+from rankwatch_server.live.persistence import save
 from rankwatch_server.settings import Settings
 from rankwatch_server.store import claims, tables
 from rankwatch_server.store.claims import SharedClaims, Wishes
@@ -86,7 +86,7 @@ def test_many_ranks_that_come_back_at_once_read_their_run_once(engine, failed_ru
 
     async def come_back():
         await monitor.start()
-        renewing = asyncio.create_task(monitor.custody.renew_forever())
+        renewing = asyncio.create_task(monitor.leases.renew_forever())
         for run_id in (snapshot.id, "deleted") * 2:
             hello = Hello(VERSION, "p", snapshot.job, snapshot.launch, 0, 3, 0.0, run=run_id)
             await asyncio.gather(*(monitor.prepare_for(hello) for _ in range(1000)))

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from rankwatch_server.archiving import exchange
 from rankwatch_server.dumps.analysis import analyse
-from rankwatch_server.live.decoding import decode
-from rankwatch_server.live.limits import RefusedError
+from rankwatch_server.ingest.decoding import decode
+from rankwatch_server.ingest.limits import RefusedError
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.settings import Settings
 from rankwatch_server.store import records, snapshots

@@ -7,7 +7,7 @@ import subprocess
 import psutil
 import pytest
 
-from rankwatch_server.wrapping.environment import job_name
+from rankwatch_server.launcher.environment import job_name
 from tests.harness.processes import free_port, wait_until
 from tests.harness.server import Server
 from tests.launchers.driving import LOOP, PYTHON, SCRIPTS, assert_one_run, is_alive
@@ -153,7 +153,7 @@ def test_the_job_outlives_the_server(run):
     job = run("--stop-on-hang", PYTHON, LOOP, RANKWATCH_URL=None)
     job.pids(1)
     children = psutil.Process(job.process.pid).children()
-    (server,) = [each for each in children if "wrapping.serving" in " ".join(each.cmdline())]
+    (server,) = [each for each in children if "launcher.serving" in " ".join(each.cmdline())]
     server.kill()
     job.wait_for("cannot report")
     job.release()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rankwatch_server.wrapping.hangs import hopeless_alert
+from rankwatch_server.launcher.stop_policy import hopeless_alert
 from tests.harness.processes import free_port, wait_until
 from tests.harness.server import Server
 from tests.launchers.driving import LOOP, PYTHON, SCRIPTS, TORCHRUN, is_alive

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 from rankwatch_server.dumps.analysis import analyse
-from rankwatch_server.live.decoding import decode
+from rankwatch_server.ingest.decoding import decode
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.settings import Settings
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from rankwatch_server.archiving import retention
-from rankwatch_server.diagnosis.lateness import Reading
+from rankwatch_server.diagnosis.timing.lateness import Reading
 from rankwatch_server.live.monitor import Monitor
-from rankwatch_server.live.saving import save
+from rankwatch_server.live.persistence import save
 from rankwatch_server.settings import Settings
 from rankwatch_server.store import filesystems
 from rankwatch_server.store.database import StoreError, open_database

@@ -7,8 +7,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from rankwatch.protocol import MAX_WORLD_SIZE, VERSION, Hello
-from rankwatch_server.live import limits
-from rankwatch_server.live.limits import RefusedError
+from rankwatch_server.ingest import limits
+from rankwatch_server.ingest.limits import RefusedError
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.settings import Settings
 from tests.server.wire import refusal, wait_for_run

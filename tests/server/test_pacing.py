@@ -2,7 +2,7 @@
 
 import pytest
 
-from rankwatch_server.live.pacing import Pace
+from rankwatch_server.ingest.pacing import Pace
 
 ROUND_S = 0.25
 

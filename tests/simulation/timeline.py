@@ -5,7 +5,7 @@ from collections import deque
 
 from rankwatch.protocol import Message
 from rankwatch.transport.encoding import encode
-from rankwatch_server.live.decoding import decode
+from rankwatch_server.ingest.decoding import decode
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.settings import Settings

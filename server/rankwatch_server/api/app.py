@@ -11,22 +11,15 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from rankwatch import __version__
-from rankwatch_server.api import (
-    alerts,
-    archive,
-    dashboard,
-    feed,
-    ingest,
-    metrics,
-    runs,
-)
+from rankwatch_server.api import alerts, archive, dashboard, feed, metrics, runs
 from rankwatch_server.api.access import credentials
 from rankwatch_server.api.access.gate import Gate, Guard
 from rankwatch_server.api.access.policy import BrowserPolicy
 from rankwatch_server.api.context import BlankMeansAbsent, CurrentMonitor
-from rankwatch_server.api.passing import PassOn
 from rankwatch_server.api.prefix import WithoutPrefix
 from rankwatch_server.archiving import retention
+from rankwatch_server.cluster.routing import PassOn
+from rankwatch_server.ingest import route
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.store.database import reason
 from rankwatch_server.views import models
@@ -38,7 +31,7 @@ def create_app(monitor: Monitor, guard: Guard) -> FastAPI:
         await monitor.start()
         judging = asyncio.create_task(monitor.judge_forever())
         tidying = asyncio.create_task(retention.tidy_forever(monitor))
-        renewing = asyncio.create_task(monitor.custody.renew_forever())
+        renewing = asyncio.create_task(monitor.leases.renew_forever())
         yield
         renewing.cancel()
         judging.cancel()
@@ -52,7 +45,7 @@ def create_app(monitor: Monitor, guard: Guard) -> FastAPI:
     app.state.monitor = monitor
     for router in (archive.router, runs.router, alerts.router, feed.router):
         app.include_router(router, prefix="/api/v1")
-    app.include_router(ingest.router)
+    app.include_router(route.router)
     app.include_router(metrics.router)
     app.include_router(credentials.router)
     app.get("/healthz", tags=["server"])(health)

@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from rankwatch_server.api.context import NOT_FOUND, CurrentMonitor, CurrentRun, Problem
 from rankwatch_server.archiving import exchange
-from rankwatch_server.live import clocks
+from rankwatch_server.ingest import clocks
 from rankwatch_server.store.reader import AlertFilter
 from rankwatch_server.views import models
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from rankwatch_server.api.context import CurrentMonitor
-from rankwatch_server.live import clocks
+from rankwatch_server.ingest import clocks
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.store.database import reason
 from rankwatch_server.views import basics, models
@@ -43,7 +43,7 @@ async def _until_closed(socket: WebSocket) -> None:
 async def _list_runs(
     socket: WebSocket, monitor: Monitor, job: str | None, closed: asyncio.Task[None]
 ) -> None:
-    custody = monitor.custody
+    custody = monitor.leases
     while not closed.done():
         found: dict[str, models.Run] = {}
         if custody.elsewhere and not custody.is_cut_off:

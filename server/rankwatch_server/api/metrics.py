@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector, CollectorRegistry
 from rankwatch import __version__
 from rankwatch_server.api.context import CurrentMonitor
 from rankwatch_server.diagnosis.findings import RunState, Severity
-from rankwatch_server.live import clocks
+from rankwatch_server.ingest import clocks
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.notifying.outbox import Outbox

@@ -11,12 +11,12 @@ from typing import Any
 import uvicorn
 
 from rankwatch.transport.url import Address
-from rankwatch_server import capacity
 from rankwatch_server.api.access import tokens
 from rankwatch_server.api.access.gate import Guard
 from rankwatch_server.api.app import create_app
-from rankwatch_server.api.upgrading import websocket_protocol
-from rankwatch_server.live.limits import MAX_MESSAGE_BYTES
+from rankwatch_server.ingest import capacity
+from rankwatch_server.ingest.limits import MAX_MESSAGE_BYTES
+from rankwatch_server.ingest.upgrade import websocket_protocol
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.database import open_database

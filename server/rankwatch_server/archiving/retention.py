@@ -7,7 +7,7 @@ import logging
 
 import sqlalchemy as sa
 
-from rankwatch_server.live import clocks
+from rankwatch_server.ingest import clocks
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.store.database import reason
 

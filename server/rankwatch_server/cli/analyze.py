@@ -79,7 +79,7 @@ def _as_text(analysis: Analysis) -> str:
 
 
 def _show(analysis: Analysis, db: str | None, *, serve: bool) -> None:
-    from rankwatch_server.live.saving import store_ended
+    from rankwatch_server.live.persistence import store_ended
     from rankwatch_server.store.database import StoreError
 
     with tempfile.TemporaryDirectory(prefix="rankwatch-analyze-") as folder:

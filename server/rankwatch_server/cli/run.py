@@ -42,11 +42,11 @@ def run(
     ] = 30,
 ) -> None:
     """Watch an unmodified job. Starts a server unless RANKWATCH_URL names one."""
-    from rankwatch_server.wrapping.environment import job_name
-    from rankwatch_server.wrapping.local import NoServerError, local_server
-    from rankwatch_server.wrapping.roster import new_roster
-    from rankwatch_server.wrapping.signals import exit_like
-    from rankwatch_server.wrapping.supervision import Supervisor
+    from rankwatch_server.launcher.environment import job_name
+    from rankwatch_server.launcher.local_server import NoServerError, local_server
+    from rankwatch_server.launcher.roster import new_roster
+    from rankwatch_server.launcher.signals import exit_like
+    from rankwatch_server.launcher.supervisor import Supervisor
 
     if math.isnan(stop_after_s):
         fail("--stop-after-s must be a number of seconds, not nan")

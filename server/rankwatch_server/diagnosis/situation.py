@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.cohorts import find_cohorts, lanes_off_beat
 from rankwatch_server.diagnosis.findings import Finding, Kind, RankState, Severity
-from rankwatch_server.diagnosis.graph import Graph, Wait, waiters_of
-from rankwatch_server.diagnosis.lateness import Lateness
+from rankwatch_server.diagnosis.loops.cohorts import find_cohorts, lanes_off_beat
 from rankwatch_server.diagnosis.presence import Absence, Presence, find_presence
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 from rankwatch_server.diagnosis.thresholds import Thresholds
+from rankwatch_server.diagnosis.timing.lateness import Lateness
+from rankwatch_server.diagnosis.waits.graph import Graph, Wait, waiters_of
 
 MANY_RANKS = 8
 

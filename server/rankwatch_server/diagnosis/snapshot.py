@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from rankwatch.protocol import Evidence, Frame, Group, Op, Pass, Report, Stack
-from rankwatch_server.diagnosis import fingerprints
+from rankwatch_server.diagnosis.loops import fingerprints
 
 KEPT_FIRST_PASSES = 8
 KEPT_PASSES = 48
@@ -233,14 +233,16 @@ class Snapshot:
         return found
 
 
-def loop_of(walk: Pass) -> str:
+def loop_of(loader_pass: Pass) -> str:
     """The same for every pass that one loop in the source makes.
 
     A trainer's loops share the line that starts it, and differ only in their names.
     """
-    if walk.site is None:
-        return f"{walk.name}/{walk.dataset}"
-    return f"{walk.site.file}:{walk.site.line}" + (f"/{walk.name}" if walk.name else "")
+    if loader_pass.site is None:
+        return f"{loader_pass.name}/{loader_pass.dataset}"
+    return f"{loader_pass.site.file}:{loader_pass.site.line}" + (
+        f"/{loader_pass.name}" if loader_pass.name else ""
+    )
 
 
 def is_complete(each: Pass) -> bool:

@@ -6,9 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rankwatch_server.diagnosis import status
 from rankwatch_server.diagnosis.findings import ADVISORY_KINDS, ENDED_STATES, Finding, RunState
-from rankwatch_server.diagnosis.lateness import Lateness
 from rankwatch_server.diagnosis.rules import (
     collective_mismatch,
     comm_stalled,
@@ -24,7 +22,9 @@ from rankwatch_server.diagnosis.rules import (
 )
 from rankwatch_server.diagnosis.situation import Memory, Situation
 from rankwatch_server.diagnosis.snapshot import Snapshot
+from rankwatch_server.diagnosis.text import status
 from rankwatch_server.diagnosis.thresholds import Thresholds
+from rankwatch_server.diagnosis.timing.lateness import Lateness
 
 Rule = Callable[[Situation], Finding | None]
 

@@ -9,9 +9,9 @@ from collections.abc import Collection, Sequence
 from rankwatch.flight_recorder import parse
 from rankwatch.protocol import Activity, Group, Op, Report, pair_lane
 from rankwatch.transport.encoding import spans
-from rankwatch_server.diagnosis.graph import Graph
 from rankwatch_server.diagnosis.presence import find_presence
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.diagnosis.waits.graph import Graph
 from rankwatch_server.dumps.digests import Digest
 
 #: The snapshot is judged this long after the newest entry.

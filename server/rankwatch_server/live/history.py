@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from rankwatch_server.diagnosis.lateness import Counts, Reading
 from rankwatch_server.diagnosis.snapshot import Snapshot
+from rankwatch_server.diagnosis.timing.lateness import Counts, Reading
 from rankwatch_server.store.records import Tick
 
 POINTS = 48

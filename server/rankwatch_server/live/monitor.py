@@ -13,15 +13,14 @@ import msgspec
 import sqlalchemy as sa
 
 from rankwatch.protocol import Hello
-from rankwatch_server.live import clocks
-from rankwatch_server.live.custody import LOAD_TIMEOUT_S, UNREACHABLE, Custody
-from rankwatch_server.live.inbox import Inbox
-from rankwatch_server.live.limits import RefusedError
+from rankwatch_server.cluster.job_leases import LOAD_TIMEOUT_S, UNREACHABLE, JobLeases
+from rankwatch_server.ingest import clocks
+from rankwatch_server.ingest.inbox import Inbox
+from rankwatch_server.ingest.limits import RefusedError
+from rankwatch_server.live.persistence import StoredRuns, save
 from rankwatch_server.live.registry import Registry
-from rankwatch_server.live.rounds import Rounds
 from rankwatch_server.live.run import LiveRun
-from rankwatch_server.live.saving import save
-from rankwatch_server.live.stored import StoredRuns
+from rankwatch_server.live.scheduler import Scheduler
 from rankwatch_server.notifying.notifier import Notifier
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.archive import Archive
@@ -46,11 +45,11 @@ class Monitor:
         self.settings = settings
         self.registry = Registry(settings)
         self.inbox = Inbox()
-        self.custody = Custody(engine, self)
-        self.reader, self.writer = Reader(engine), Writer(engine, self.custody.fence)
+        self.leases = JobLeases(engine, self)
+        self.reader, self.writer = Reader(engine), Writer(engine, self.leases.fence)
         self.archive = Archive(engine)
-        self.notifier = Notifier(settings, self.writer, self.custody.is_sure)
-        self.rounds = Rounds(settings, self.inbox, self.registry, self.writer, self.notifier)
+        self.notifier = Notifier(settings, self.writer, self.leases.is_sure)
+        self.scheduler = Scheduler(settings, self.inbox, self.registry, self.writer, self.notifier)
         self._engine = engine
         #: The server is shutting down, so the sockets that now close say nothing of their ranks.
         self.closing = False
@@ -59,7 +58,7 @@ class Monitor:
 
     async def start(self) -> None:
         self.writer.start()
-        await self.custody.start(await asyncio.to_thread(self.reader.unfinished_jobs))
+        await self.leases.start(await asyncio.to_thread(self.reader.unfinished_jobs))
         self.notifier.start()
 
     def close(self) -> None:
@@ -67,18 +66,18 @@ class Monitor:
         for run in self.registry.runs.values():
             save(self.writer, run, clocks.now())
         self.writer.close()
-        self.custody.close()
+        self.leases.close()
 
     @property
     def problem(self) -> str | None:
         """What is wrong with the server itself, for people."""
-        unreachable = "Cannot reach the database. Live alerts go on." * self.custody.is_cut_off
+        unreachable = "Cannot reach the database. Live alerts go on." * self.leases.is_cut_off
         problems = self.writer.problem or unreachable, self.registry.room.problem
         return " ".join(filter(None, problems)) or None
 
     async def judge_forever(self) -> None:
         while not self.closing:
-            await self.rounds.next()
+            await self.scheduler.next()
 
     async def find(self, run_id: str) -> LiveRun | None:
         """A live run, or a stored one as it was when it was last saved."""
@@ -87,7 +86,7 @@ class Monitor:
     async def read_beside_live(self, read: Callable[[], list[T]]) -> tuple[list[T], str | None]:
         """For lists of which the live part is worth giving alone. The text says when it is."""
         cause = "it cannot be reached"
-        if not self.custody.is_cut_off:
+        if not self.leases.is_cut_off:
             try:
                 return await asyncio.to_thread(read), None
             except (sa.exc.OperationalError, sa.exc.TimeoutError) as error:
@@ -107,7 +106,7 @@ class Monitor:
         if run_id in self.registry.runs:
             return None
         server = await asyncio.to_thread(self.reader.judge_of, run_id)
-        return None if server == self.custody.server else server
+        return None if server == self.leases.server else server
 
     async def delete(self, run_id: str) -> None:
         """For a run that has ended. What the writer still holds of it must not bring it back."""
@@ -119,26 +118,26 @@ class Monitor:
 
     def is_prepared_for(self, hello: Hello) -> bool:
         is_known = hello.run is None or hello.run in self.registry.runs
-        return is_known and hello.job in self.custody.held
+        return is_known and hello.job in self.leases.held
 
     async def prepare_for(self, hello: Hello) -> None:
         """Awaited before a rank is admitted, so that it finds the run that it belongs to."""
         job, run_id = hello.job, hello.run
         if "\0" in job:  # the registry refuses it, and PostgreSQL could not store it
             return
-        if self.custody.is_shared and len(job.encode()) > MAX_JOB_BYTES:
+        if self.leases.is_shared and len(job.encode()) > MAX_JOB_BYTES:
             raise RefusedError(f"the job's name is over {MAX_JOB_BYTES} bytes: set RANKWATCH_JOB")
-        await self.custody.obtain(job)
-        if run_id is None or run_id in self.registry.runs or self.custody.is_cut_off:
+        await self.leases.obtain(job)
+        if run_id is None or run_id in self.registry.runs or self.leases.is_cut_off:
             return
         if (job, run_id) not in self._revivals:
             self._revivals[job, run_id] = asyncio.create_task(self._revive(job, run_id))
         await asyncio.shield(self._revivals[job, run_id])
-        await self.custody.obtain(job)  # it may have left meanwhile
+        await self.leases.obtain(job)  # it may have left meanwhile
 
     async def _revive(self, job: str, run_id: str) -> None:
         """Make a run that has ended live again, for ranks that come back to it."""
-        held_since, run = self.custody.held.get(job), None
+        held_since, run = self.leases.held.get(job), None
         with contextlib.suppress(*UNREACHABLE):
             run = await asyncio.wait_for(asyncio.to_thread(self._restore, run_id), LOAD_TIMEOUT_S)
             if run is None and await asyncio.to_thread(self.reader.summary, run_id) is None:
@@ -147,7 +146,7 @@ class Monitor:
             asyncio.get_running_loop().call_later(MISSING_S, self._forget_missing, job, run_id)
             return
         del self._revivals[job, run_id]
-        still_held = held_since is not None and self.custody.held.get(job) == held_since
+        still_held = held_since is not None and self.leases.held.get(job) == held_since
         if still_held and run_id not in self.registry.runs:
             self.registry.add(run)
 
@@ -184,7 +183,7 @@ class Monitor:
             links = self.notifier.links()
             for run in (run for run in restored if run.snapshot.id not in self.registry.runs):
                 self.registry.add(run).link = links.get(run.snapshot.id, "")
-                link = self.rounds.link(run)
+                link = self.scheduler.link(run)
                 self.notifier.tell(run.snapshot, run.verdict.state, run.book.alerts, link)
             firing = {alert.id for run in self._runs_of(jobs) for alert in run.book.firing}
             self.notifier.abandon(

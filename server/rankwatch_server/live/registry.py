@@ -7,9 +7,9 @@ import uuid
 from collections.abc import Callable
 
 from rankwatch.protocol import MAX_WORLD_SIZE, Hello, Reply
-from rankwatch_server.capacity import Room
 from rankwatch_server.diagnosis.snapshot import Claim, Snapshot
-from rankwatch_server.live.limits import MAX_LIVE_RANKS, MAX_LIVE_RUNS, RefusedError
+from rankwatch_server.ingest.capacity import Room
+from rankwatch_server.ingest.limits import MAX_LIVE_RANKS, MAX_LIVE_RUNS, RefusedError
 from rankwatch_server.live.run import LiveRun, Seat
 from rankwatch_server.settings import Settings
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from rankwatch.protocol import Hello, Reply, Report, Want
 from rankwatch_server.alerts.lifecycle import AlertBook, AlertRecord, Change
 from rankwatch_server.diagnosis.findings import ENDED_STATES
-from rankwatch_server.diagnosis.lateness import Lateness
 from rankwatch_server.diagnosis.situation import Memory
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 from rankwatch_server.diagnosis.thresholds import Thresholds
+from rankwatch_server.diagnosis.timing.lateness import Lateness
 from rankwatch_server.diagnosis.verdict import diagnose
-from rankwatch_server.live.clocks import TOLERANCE_S, Alignment, RankClock
+from rankwatch_server.ingest.clocks import TOLERANCE_S, Alignment, RankClock
 from rankwatch_server.live.history import History
-from rankwatch_server.live.returning import RECONNECT_S, Returning
+from rankwatch_server.live.reconnect import RECONNECT_S, Reconnection
 from rankwatch_server.store.records import SavedRun, Tick
 from rankwatch_server.views import models, picture, runs
 
@@ -68,7 +68,7 @@ class LiveRun:
         self._alignment = Alignment()
         #: The run's page. It is remembered, since a dead job's alert fires after its ranks went.
         self.link = ""
-        self._returning = Returning()
+        self._reconnection = Reconnection()
         #: No rank was live when it was last judged.
         self._is_cut_off = False
         #: It has not been judged since it began to wait for its ranks.
@@ -90,7 +90,7 @@ class LiveRun:
             for facts in saved.snapshot.ranks.values():
                 facts.stale = facts.left_at is None
             stale = [rank for rank, facts in saved.snapshot.ranks.items() if facts.stale]
-            run._returning.expect(stale, RECONNECT_S, now)
+            run._reconnection.expect(stale, RECONNECT_S, now)
             run._was_held = True
         run._is_cut_off = saved.ended_at is not None
         return run
@@ -149,8 +149,8 @@ class LiveRun:
             return  # the rank has reconnected, and this is left over on its old socket
         if self._is_cut_off:
             self._expect_the_others(facts, now)
-        if self._returning.awaited:
-            self._returning.welcome(facts.rank, now)
+        if self._reconnection.awaited:
+            self._reconnection.welcome(facts.rank, now)
         self.snapshot.ranks[facts.rank] = facts
         facts.absorb(report, clock.to_server_time(report.clock_s, now))
         facts.heard_at, facts.lost_at, facts.stale, self.has_news = now, None, False, True
@@ -174,7 +174,7 @@ class LiveRun:
         self._is_cut_off = False
         if self.snapshot.ranks.get(first.rank) is first and first.report.ending is None:
             absent = [rank for rank, f in self.snapshot.ranks.items() if f.report.ending is None]
-            self._returning.expect(absent, now - first.heard_at, now)
+            self._reconnection.expect(absent, now - first.heard_at, now)
 
     def disconnect(self, seat: Seat, now: float) -> None:
         facts = seat.facts
@@ -214,7 +214,7 @@ class LiveRun:
                 seat.send(Reply(rank, want=want))
 
     def judge(self, now: float) -> list[Change]:
-        if self._returning.holds(now):
+        if self._reconnection.holds(now):
             self._was_held = True
             return []
         if self._was_held:  # a finding that needs history gets its chance to come back

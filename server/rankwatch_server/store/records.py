@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from rankwatch_server.alerts.lifecycle import AlertRecord
-from rankwatch_server.diagnosis.lateness import Counts, Reading
+from rankwatch_server.diagnosis.timing.lateness import Counts, Reading
 from rankwatch_server.store import snapshots
 from rankwatch_server.store.snapshots import SavedRun as SavedRun
 from rankwatch_server.views import models

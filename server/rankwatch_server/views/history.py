@@ -8,7 +8,7 @@ import numpy as np
 
 from rankwatch.protocol import SLOT_S
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.lateness import Counts
+from rankwatch_server.diagnosis.timing.lateness import Counts
 from rankwatch_server.views import basics, models
 
 MAX_LINES = 64

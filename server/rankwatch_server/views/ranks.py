@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from rankwatch_server.diagnosis import doing, words
+from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import RankState
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.diagnosis.text import activity
 from rankwatch_server.views import basics, models
 from rankwatch_server.views.loaders import loaders
 from rankwatch_server.views.stacks import stacks_of
@@ -30,7 +31,7 @@ def row(situation: Situation, rank: int, culprits: Collection[int]) -> models.Ra
     return models.Rank(
         rank=rank,
         state=situation.state(rank),
-        status=words.sentence(doing.describe(situation, rank)).rstrip("."),
+        status=words.sentence(activity.describe(situation, rank)).rstrip("."),
         culprit=rank in culprits,
         **({} if facts is None else _figures(facts) | _at_one_instant(situation, facts)),
     )
@@ -79,17 +80,17 @@ def hosts(snapshot: Snapshot) -> models.Hosts:
 
 
 def _figures(facts: RankFacts) -> dict[str, Any]:
-    report, walk = facts.report, facts.current_pass()
+    report, loader_pass = facts.report, facts.current_pass()
     ended = report.error or report.ending
     return {
         "host": facts.host,
         "steps": report.steps,
         "batches": report.batches,
         "collectives": facts.collectives,
-        "epoch": walk and walk.epoch,
-        "position": walk and walk.position,
-        "length": walk and walk.length,
-        "exhausted": walk is not None and walk.state == "exhausted",
+        "epoch": loader_pass and loader_pass.epoch,
+        "position": loader_pass and loader_pass.position,
+        "length": loader_pass and loader_pass.length,
+        "exhausted": loader_pass is not None and loader_pass.state == "exhausted",
         "location": basics.location(ended.site if ended else report.activity.where),
         "heard_at": basics.moment(facts.at),
     }
@@ -105,8 +106,10 @@ def _at_one_instant(situation: Situation, facts: RankFacts) -> dict[str, int]:
         name: int(getattr(reading, name)[facts.rank])
         for name in ("steps", "batches", "collectives")
     }
-    if walk := facts.current_pass():
-        figures["position"] = max(0, walk.position - facts.report.batches + figures["batches"])
+    if loader_pass := facts.current_pass():
+        figures["position"] = max(
+            0, loader_pass.position - facts.report.batches + figures["batches"]
+        )
     return figures
 
 

@@ -22,7 +22,7 @@ def summary(
     snapshot = verdict.situation.snapshot
     ranks = snapshot.ranks.values()
     leader = max(ranks, key=lambda f: (f.report.steps, f.report.batches), default=None)
-    walk = leader and leader.current_pass()
+    loader_pass = leader and leader.current_pass()
     advancing = leader if ended_at is None and not verdict.quiet else None
     headline = _headline(alerts, failed=verdict.state == "failed")
     return models.Run(
@@ -40,7 +40,9 @@ def summary(
         steps_per_s=_rounded(advancing.rate("steps") if advancing else None),
         batches_per_s=_rounded(advancing.rate("batches") if advancing else None),
         progressed_at=basics.maybe_moment(max([f.moved_at for f in ranks], default=None)),
-        epoch_ends_at=basics.maybe_moment(ends_at(advancing, walk) if advancing and walk else None),
+        epoch_ends_at=basics.maybe_moment(
+            ends_at(advancing, loader_pass) if advancing and loader_pass else None
+        ),
         alert=alert_views.brief(snapshot, headline) if headline else None,
         trend=trend,
     )

@@ -13,9 +13,9 @@ import msgspec
 from rankwatch.protocol import Op
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.graph import CREATIONS, first_timeout, line_of, waiters_of
 from rankwatch_server.diagnosis.rules.rank_exhausted import is_in_loop
 from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.waits.graph import CREATIONS, first_timeout, line_of, waiters_of
 
 #: Members that have not come yet may break a tie, so the verdict waits for them this long.
 LATECOMERS_S = 3.0

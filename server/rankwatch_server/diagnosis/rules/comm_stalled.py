@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.graph import Wait, first_timeout, line_of, waiters_of
 from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.waits.graph import Wait, first_timeout, line_of, waiters_of
 
 _HINTS = {
     "nccl": "rerun with `NCCL_DEBUG=INFO`, and check `NCCL_SOCKET_IFNAME` and `dmesg`",

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.graph import Wait, first_timeout, line_of, waiters_of
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import Claim
+from rankwatch_server.diagnosis.waits.graph import Wait, first_timeout, line_of, waiters_of
 
 _CLAIMS_CURE = (
     "Give each process its own `RANK`, and all the same `WORLD_SIZE`. With torchrun, give each "

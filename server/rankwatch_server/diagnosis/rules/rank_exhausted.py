@@ -7,13 +7,14 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from rankwatch.protocol import Frame, Op, Pass, is_pair_lane
-from rankwatch_server.diagnosis import doing, words
-from rankwatch_server.diagnosis.cohorts import Cohort, find_cohorts
+from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.graph import Wait, first_timeout, lane_of, line_of, waiters_of
+from rankwatch_server.diagnosis.loops.cohorts import Cohort, find_cohorts
 from rankwatch_server.diagnosis.rules.uneven_loaders import cure
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts, is_complete, loop_of
+from rankwatch_server.diagnosis.text import activity
+from rankwatch_server.diagnosis.waits.graph import Wait, first_timeout, lane_of, line_of, waiters_of
 
 #: Ranks that wait in a loop are alike, so a few of them stand for all.
 MAX_WITNESSES = 4
@@ -110,7 +111,9 @@ def _ranks_that_aborted_a_peer(situation: Situation) -> dict[int, Shortfall]:
     for wait in situation.graph.waits if lost else ():
         for rank, op in wait.waiters.items() if wait.failed else ():
             facts, lane = situation.ranks[rank], lane_of(rank, op)
-            if not any(_has_just_ended(facts, walk, lane) for walk in facts.passes.values()):
+            if not any(
+                _has_just_ended(facts, loader_pass, lane) for loader_pass in facts.passes.values()
+            ):
                 continue
             for peer in lost[:MAX_WITNESSES]:
                 for long in peer.current_passes():
@@ -128,9 +131,9 @@ def _had_more(long: Pass, short: Pass) -> bool:
     return long.state == "open" and (long.length is None or long.length > short.position)
 
 
-def _has_just_ended(facts: RankFacts, walk: Pass, lane: str) -> bool:
-    rhythm = walk.rhythms.get(lane)
-    if rhythm is None or not is_complete(walk):
+def _has_just_ended(facts: RankFacts, loader_pass: Pass, lane: str) -> bool:
+    rhythm = loader_pass.rhythms.get(lane)
+    if rhythm is None or not is_complete(loader_pass):
         return False
     since = facts.report.lanes.get(lane, 0) - rhythm.count
     return since <= COLLISION_BEATS * max((ops for _, ops, _ in rhythm.beats), default=0)
@@ -140,9 +143,9 @@ def is_in_loop(facts: RankFacts, op: Op) -> bool:
     """Whether an operation belongs to a loop over a loader, rather than to what follows it."""
     lane = lane_of(facts.rank, op)
     count = facts.report.lanes.get(lane, 0)
-    for walk in facts.current_passes():
-        rhythm, start = walk.rhythms.get(lane), walk.start.get(lane, 0)
-        if walk.state == "open" and count - _unfinished(facts, op) <= (
+    for loader_pass in facts.current_passes():
+        rhythm, start = loader_pass.rhythms.get(lane), loader_pass.start.get(lane, 0)
+        if loader_pass.state == "open" and count - _unfinished(facts, op) <= (
             rhythm.count if rhythm else start
         ):
             return True  # the first operation since the latest draw
@@ -215,23 +218,31 @@ def _still_matters(
 
 def _began_with(facts: RankFacts, long: Pass, lane: str) -> list[Pass]:
     if is_pair_lane(lane):
-        return [walk for walk in facts.passes.values() if walk.epoch == long.epoch]
+        return [
+            loader_pass for loader_pass in facts.passes.values() if loader_pass.epoch == long.epoch
+        ]
     start = long.start.get(lane, 0)
-    return [walk for walk in facts.passes.values() if walk.start.get(lane, 0) == start]
+    return [
+        loader_pass
+        for loader_pass in facts.passes.values()
+        if loader_pass.start.get(lane, 0) == start
+    ]
 
 
 def _counterpart(facts: RankFacts, peer: RankFacts, long: Pass, lane: str) -> Pass | None:
     began, loop = _began_with(facts, long, lane), loop_of(long)
-    same = [walk for walk in began if loop_of(walk) == loop]
+    same = [loader_pass for loader_pass in began if loop_of(loader_pass) == loop]
     if same:
-        walk = same[0]
+        loader_pass = same[0]
         if len(same) > 1:
             twins = [each.number for each in _began_with(peer, long, lane) if loop_of(each) == loop]
-            walk = same[min(twins.index(long.number), len(same) - 1)]
+            loader_pass = same[min(twins.index(long.number), len(same) - 1)]
         # A loop that both run for training and evaluation: without communication, only its epoch.
-        return walk if lane in walk.rhythms or walk.epoch == long.epoch else None
-    communicating = [walk for walk in began if lane in walk.rhythms]
-    alone = sum(lane in walk.rhythms for walk in _began_with(peer, long, lane)) <= 1
+        return (
+            loader_pass if lane in loader_pass.rhythms or loader_pass.epoch == long.epoch else None
+        )
+    communicating = [loader_pass for loader_pass in began if lane in loader_pass.rhythms]
+    alone = sum(lane in loader_pass.rhythms for loader_pass in _began_with(peer, long, lane)) <= 1
     return communicating[-1] if len(communicating) == 1 and alone else None
 
 
@@ -248,7 +259,7 @@ def _add_ranks_that_ended_alike(situation: Situation, found: dict[int, Shortfall
     cohorts_of: dict[tuple[int, int], list[Cohort]] = defaultdict(list)
     for cohort in find_cohorts(ended, lanes):
         for member in cohort.members:
-            cohorts_of[member.facts.rank, member.walk.number].append(cohort)
+            cohorts_of[member.facts.rank, member.loader_pass.number].append(cohort)
     queue, seen = list(found), set()
     for rank in queue:
         shortfall = found[rank]
@@ -257,10 +268,12 @@ def _add_ranks_that_ended_alike(situation: Situation, found: dict[int, Shortfall
                 continue
             seen.add(id(cohort))
             for member in cohort.members:
-                facts, walk = member.facts, member.walk
-                alike = is_complete(walk) and walk.position == shortfall.short.position
+                facts, loader_pass = member.facts, member.loader_pass
+                alike = (
+                    is_complete(loader_pass) and loader_pass.position == shortfall.short.position
+                )
                 if alike and facts.rank not in found:
-                    found[facts.rank] = shortfall._replace(short=walk)
+                    found[facts.rank] = shortfall._replace(short=loader_pass)
                     queue.append(facts.rank)
 
 
@@ -315,7 +328,7 @@ def _went_on(situation: Situation, facts: RankFacts) -> str:
         return f"it moved on to {words.operation(op)}{words.at(line_of(facts, op))}"
     if situation.presence[facts.rank] in ("ended", "lost"):
         return "it has exited"
-    return f"it is now {doing.describe(situation, facts.rank)}"
+    return f"it is now {activity.describe(situation, facts.rank)}"
 
 
 def _location(situation: Situation, facts: RankFacts) -> Frame | None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from rankwatch_server.diagnosis import doing, words
+from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.graph import Wait, first_timeout, waiters_of
 from rankwatch_server.diagnosis.rules import uneven_loaders
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.text import activity as doing
+from rankwatch_server.diagnosis.waits.graph import Wait, first_timeout, waiters_of
 
 #: A launcher ends the other ranks within this long of the first one's death.
 LAUNCHER_S = 5.0

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 
 from rankwatch.protocol import Doing, Frame
-from rankwatch_server.diagnosis import doing, silence, words
+from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.graph import Wait, first_timeout, waiters_of
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.text import activity as doing
+from rankwatch_server.diagnosis.waits import silence
+from rankwatch_server.diagnosis.waits.graph import Wait, first_timeout, waiters_of
 
 _CURES: dict[Doing, str] = {
     "loader": "Look for a hung read, mount or lock in the dataset's code. `DataLoader(timeout=…)` "

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from rankwatch.protocol import SLOT_S, Frame
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.lateness import Block
-from rankwatch_server.diagnosis.rules import slow_device
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.timing import slow_device
+from rankwatch_server.diagnosis.timing.lateness import Block
 
 WINDOW_STEPS = 12
 #: Fewer delays than this in a window are checkpoints or bad luck.
@@ -193,8 +193,8 @@ def _finding(
             if cause == "data"
             else "the time goes in its forward or backward pass, or elsewhere in the loop's body",
         )
-        walk = worst.current_pass()
-        location = walk.site if cause == "data" and walk else _own_line(worst, peers)
+        loader_pass = worst.current_pass()
+        location = loader_pass.site if cause == "data" and loader_pass else _own_line(worst, peers)
     return Finding(
         kind="straggler",
         severity="warning",

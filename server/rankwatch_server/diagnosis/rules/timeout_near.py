@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from rankwatch_server.diagnosis import doing, words
+from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.graph import Wait, first_timeout, waiters_of
 from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.text import activity
+from rankwatch_server.diagnosis.waits.graph import Wait, first_timeout, waiters_of
 
 #: A wait is taken to go on for this long after it was last reported. Reports may be seconds apart.
 PRESUMED_S = 1.5
@@ -41,7 +42,7 @@ def find(situation: Situation) -> Finding | None:
     waited = f"{words.ranks(waiting)} {spent} waiting in {situation.inside(wait)}"
     if culprits:
         facts = situation.ranks[culprits[0]]
-        summary = f"{words.ranks(culprits, 'is', 'are')} {doing.busy(facts)}; {waited}"
+        summary = f"{words.ranks(culprits, 'is', 'are')} {activity.busy(facts)}; {waited}"
         why = f"rank {facts.rank} is not stuck, but the job dies if it is not done in time"
     else:
         summary = waited

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 
 from rankwatch.protocol import Pass
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.cohorts import (
+from rankwatch_server.diagnosis.findings import Finding
+from rankwatch_server.diagnosis.linking import link
+from rankwatch_server.diagnosis.loops.cohorts import (
     Cohort,
     Member,
     find_cohorts,
     issued_by,
     lanes_of_unequal_lengths,
 )
-from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.linking import link
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts, loop_of
 
@@ -56,7 +56,9 @@ def find(situation: Situation) -> Finding | None:
         (cohort, found)
         for cohort, found in doubted
         if found.count(found[0]) < len(found)
-        and not (survived and any(loop_of(member.walk) in survived for member in cohort.members))
+        and not (
+            survived and any(loop_of(member.loader_pass) in survived for member in cohort.members)
+        )
     ]
     if not uneven:
         return before
@@ -69,56 +71,62 @@ def find(situation: Situation) -> Finding | None:
 def _is_past(situation: Situation, forecast: Finding) -> bool:
     """The job has left the loop, or has gone on communicating beyond the short ranks' end."""
     details = forecast.details
-    walk = situation.ranks[details["long_rank"]].passes.get(details["long_pass"])
-    if walk is None or walk.state != "open":
+    loader_pass = situation.ranks[details["long_rank"]].passes.get(details["long_pass"])
+    if loader_pass is None or loader_pass.state != "open":
         return True
     short = situation.ranks[details["short_rank"]].passes.get(details["short_pass"])
     if short is None:
         return True
-    issued = issued_by(walk, details["lane"], walk.finished) or 0
+    issued = issued_by(loader_pass, details["lane"], loader_pass.finished) or 0
     by_short = issued_by(short, details["lane"], short.finished) or 0
-    return short.state != "open" and walk.finished > short.position + 1 and issued > by_short + 1
+    return (
+        short.state != "open"
+        and loader_pass.finished > short.position + 1
+        and issued > by_short + 1
+    )
 
 
 def _ends(cohort: Cohort, *, in_beat: bool) -> list[int] | None:
     """The operations that each member will have issued by the end of its pass."""
     if not _is_foreseeable(cohort):
         return None
-    lane, walks = cohort.lane, [member.walk for member in cohort.members]
-    lengths = [walk.length or 0 for walk in walks]
-    if in_beat or _have_issued_alike(walks, lane):
-        every = max(1, walks[0].rhythms[lane].beats[-1][0])
-        phase = walks[0].rhythms[lane].batch
+    lane, loader_passes = cohort.lane, [member.loader_pass for member in cohort.members]
+    lengths = [loader_pass.length or 0 for loader_pass in loader_passes]
+    if in_beat or _have_issued_alike(loader_passes, lane):
+        every = max(1, loader_passes[0].rhythms[lane].beats[-1][0])
+        phase = loader_passes[0].rhythms[lane].batch
         return [(length - phase) // every for length in lengths]
-    beats = [walk.rhythms[lane].beats[-1] for walk in walks]
+    beats = [loader_pass.rhythms[lane].beats[-1] for loader_pass in loader_passes]
     if any(
-        times < MIN_BEATS or times * every < walk.finished / 2
-        for (every, _, times), walk in zip(beats, walks, strict=True)
+        times < MIN_BEATS or times * every < loader_pass.finished / 2
+        for (every, _, times), loader_pass in zip(beats, loader_passes, strict=True)
     ):
         return None
     if len({beat[:2] for beat in beats}) == 1 and len(set(lengths)) == 1:
         return None  # the same loop, shifted: that is for out_of_step to judge
     ends = []
-    for walk, length, (every, ops, _) in zip(walks, lengths, beats, strict=True):
-        left = (length - walk.rhythms[lane].batch) // max(1, every)
-        ends.append((issued_by(walk, lane, walk.finished) or 0) + left * ops)
+    for loader_pass, length, (every, ops, _) in zip(loader_passes, lengths, beats, strict=True):
+        left = (length - loader_pass.rhythms[lane].batch) // max(1, every)
+        ends.append((issued_by(loader_pass, lane, loader_pass.finished) or 0) + left * ops)
     first = min(ends)
     return [first if end <= first * (1 + ESTIMATE_MARGIN) + 2 else end for end in ends]
 
 
-def _have_issued_alike(walks: list[Pass], lane: str) -> bool:
-    common = min([walk.finished for walk in walks])
-    return len({issued_by(walk, lane, common) for walk in walks} - {None}) == 1
+def _have_issued_alike(loader_passes: list[Pass], lane: str) -> bool:
+    common = min([loader_pass.finished for loader_pass in loader_passes])
+    return (
+        len({issued_by(loader_pass, lane, common) for loader_pass in loader_passes} - {None}) == 1
+    )
 
 
 def _is_foreseeable(cohort: Cohort) -> bool:
     """Every member will run to a known length, and has a habit of communicating."""
     for member in cohort.members:
-        walk = member.walk
-        rhythm = walk.rhythms[cohort.lane]
-        if walk.length is None or walk.bounded:
+        loader_pass = member.loader_pass
+        rhythm = loader_pass.rhythms[cohort.lane]
+        if loader_pass.length is None or loader_pass.bounded:
             return False
-        beats, since, recent = 0, walk.finished - rhythm.batch, False
+        beats, since, recent = 0, loader_pass.finished - rhythm.batch, False
         for every, _, times in rhythm.beats:
             beats += times
             recent = recent or since <= 2 * every
@@ -147,15 +155,18 @@ def _forecast(
     if first is None:
         return None
     cohort, short, long = first
-    if long.walk.state != "open":
+    if long.loader_pass.state != "open":
         return None
-    length = short.walk.length or 0
+    length = short.loader_pass.length or 0
     rate = short.facts.rate("batches")
-    left_s = (length - short.walk.position) / rate if rate else None
+    left_s = (length - short.loader_pass.position) / rate if rate else None
     soon = f" in about {words.duration(left_s)}" if left_s and left_s >= 1 else ""
     others = sorted(set(members).difference(culprits))
-    longest = [rank for rank in others if members[rank].walk.length == long.walk.length]
-    same = short.walk.length == long.walk.length
+    longest = [
+        rank for rank in others if members[rank].loader_pass.length == long.loader_pass.length
+    ]
+    same = short.loader_pass.length == long.loader_pass.length
+    most = words.count(long.loader_pass.length or 0)
     pace = "They draw more batches for each collective than the others do" if same else None
     return Finding(
         kind="uneven_loaders",
@@ -166,28 +177,28 @@ def _forecast(
             + (
                 ", ahead of the others"
                 if same
-                else f"; {words.ranks(longest, 'has', 'have')} {words.count(long.walk.length or 0)}"
+                else f"; {words.ranks(longest, 'has', 'have')} {most}"
             )
         ),
         why=words.sentences(
-            f"the loop{words.at(short.walk.site)} communicates as it goes, and its loaders "
+            f"the loop{words.at(short.loader_pass.site)} communicates as it goes, and its loaders "
             f"differ: {_lengths(members.values())}",
             pace,
             f"if this loop runs to its end, {words.ranks(others)} will hang"
             + ("" if same else f" at batch {words.count(length + 1)}"),
         ),
         next=cure(short.facts),
-        location=short.walk.site,
+        location=short.loader_pass.site,
         expected_at=None if left_s is None else short.facts.moved_at + left_s,
         details={
-            "loop": loop_of(short.walk),
+            "loop": loop_of(short.loader_pass),
             "lane": cohort.lane,
             "failing_batch": length + 1,
             "unequal_pace": same,
             "short_rank": short.facts.rank,
-            "short_pass": short.walk.number,
+            "short_pass": short.loader_pass.number,
             "long_rank": long.facts.rank,
-            "long_pass": long.walk.number,
+            "long_pass": long.loader_pass.number,
         },
     )
 
@@ -224,8 +235,10 @@ def _by_end(cohort: Cohort, ends: list[int]) -> Iterable[list[int]]:
 def _lengths(members: Iterable[Member]) -> str:
     alike: dict[tuple[int, str, int | None], list[int]] = defaultdict(list)
     for member in members:
-        walk = member.walk
-        alike[walk.length or 0, walk.dataset, walk.size].append(member.facts.rank)
+        loader_pass = member.loader_pass
+        alike[loader_pass.length or 0, loader_pass.dataset, loader_pass.size].append(
+            member.facts.rank
+        )
 
     def say(loader: tuple[int, str, int | None]) -> str:
         length, dataset, size = loader

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from rankwatch.identity import ROSTER_VARIABLE
-from rankwatch_server.wrapping import roster
+from rankwatch_server.launcher import roster
 
 GRACE_S = 10.0
 

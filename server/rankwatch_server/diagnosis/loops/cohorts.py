@@ -14,7 +14,7 @@ from rankwatch_server.diagnosis.snapshot import RankFacts, loop_of
 
 class Member(msgspec.Struct, gc=False):
     facts: RankFacts
-    walk: Pass
+    loader_pass: Pass
 
 
 @dataclass(slots=True)
@@ -61,16 +61,16 @@ def find_cohorts(ranks: Iterable[RankFacts], lanes: Container[str]) -> list[Coho
     for facts in ranks:
         zipped = zipped or len(facts.current) > 1
         for number in facts.current:
-            walk = facts.passes[number]
-            member = Member(facts, walk)
-            for lane in () if walk.evened else walk.rhythms:
+            loader_pass = facts.passes[number]
+            member = Member(facts, loader_pass)
+            for lane in () if loader_pass.evened else loader_pass.rhythms:
                 if lane not in lanes:
                     continue
                 group = facts.groups.get(lane)
                 if group is None and is_pair_lane(lane):
-                    buckets[lane, walk.epoch].append(member)
+                    buckets[lane, loader_pass.epoch].append(member)
                 elif group is None or not group.background:
-                    buckets[lane, walk.start.get(lane, 0)].append(member)
+                    buckets[lane, loader_pass.start.get(lane, 0)].append(member)
     return [
         Cohort(lane, matched)
         for (lane, _), bucket in buckets.items()
@@ -79,12 +79,12 @@ def find_cohorts(ranks: Iterable[RankFacts], lanes: Container[str]) -> list[Coho
     ]
 
 
-def issued_by(walk: Pass, lane: str, batch: int) -> int | None:
+def issued_by(loader_pass: Pass, lane: str, batch: int) -> int | None:
     """Operations issued over a pass's first batches, if its remembered beats reach that far."""
-    rhythm = walk.rhythms.get(lane)
+    rhythm = loader_pass.rhythms.get(lane)
     if rhythm is None or batch <= 0:
         return 0
-    at, count = rhythm.batch, rhythm.count - walk.start.get(lane, 0)
+    at, count = rhythm.batch, rhythm.count - loader_pass.start.get(lane, 0)
     for every, ops, times in reversed(rhythm.beats):
         if at <= batch:
             return count
@@ -101,12 +101,12 @@ def _one_for_each_rank(bucket: list[Member]) -> Iterable[list[Member]]:
     seen: Counter[Hashable] = Counter()
     split: dict[Hashable, list[Member]] = defaultdict(list)
     for member in bucket:
-        loop = loop_of(member.walk)
+        loop = loop_of(member.loader_pass)
         seen[member.facts.rank, loop] += 1
         split[loop, seen[member.facts.rank, loop]].append(member)
     return split.values()
 
 
 def _overlap(lane: str, members: list[Member]) -> bool:
-    began = max([member.walk.start.get(lane, 0) for member in members])
-    return min([member.walk.rhythms[lane].count for member in members]) > began
+    began = max([member.loader_pass.start.get(lane, 0) for member in members])
+    return min([member.loader_pass.rhythms[lane].count for member in members]) > began

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankwatch.protocol import BACKLOG_S, SLOT_S, Pulse
-from rankwatch_server.diagnosis.pulses import SECOND, Counts, Flags, Pulses, Reading, Stretch
 from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.timing.pulses import SECOND, Counts, Flags, Pulses, Reading, Stretch
 
 __all__ = ["Block", "Counts", "Lateness", "Reading"]
 

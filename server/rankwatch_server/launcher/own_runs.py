@@ -8,9 +8,9 @@ from typing import Any
 import httpx
 
 from rankwatch_server.diagnosis.findings import ENDED_STATES
+from rankwatch_server.launcher import roster
+from rankwatch_server.launcher.roster import Member
 from rankwatch_server.views import models
-from rankwatch_server.wrapping import roster
-from rankwatch_server.wrapping.roster import Member
 
 #: The server is away, or what answers is not a server of this version.
 UNANSWERED = (httpx.HTTPError, ValueError, KeyError)

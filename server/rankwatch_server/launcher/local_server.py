@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from rankwatch.terminal import say
 from rankwatch.transport.url import Address
 from rankwatch_server.client import connect
+from rankwatch_server.launcher.own_runs import UNANSWERED
 from rankwatch_server.views import models
-from rankwatch_server.wrapping.following import UNANSWERED
 
 START_S = 60.0
 END_S = 3.0
@@ -22,7 +22,7 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 # The job's folder comes off the path: its own files must not stand in for the server's imports.
 _SERVE = (
     "import sys; sys.path[:] = filter(None, sys.path); "
-    "from rankwatch_server.wrapping.serving import main; main(int(sys.argv[1]))"
+    "from rankwatch_server.launcher.serving import main; main(int(sys.argv[1]))"
 )
 
 

@@ -12,9 +12,9 @@ from websockets.frames import CloseCode
 
 from rankwatch.transport.url import URL_HEADER
 from rankwatch_server.api.context import CurrentMonitor
-from rankwatch_server.live import clocks
+from rankwatch_server.ingest import clocks
+from rankwatch_server.ingest.session import Session
 from rankwatch_server.live.monitor import Monitor
-from rankwatch_server.live.session import Session
 
 router = APIRouter()
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from rankwatch_server.diagnosis import doing, words
+from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import ENDED_STATES, Finding, RunState
-from rankwatch_server.diagnosis.graph import waiters_of
 from rankwatch_server.diagnosis.rules.rank_gone import is_cancelled
 from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.text import activity
+from rankwatch_server.diagnosis.waits.graph import waiters_of
 
 _SIGNAL_EXIT_CODES = (130, 143)
 
@@ -72,7 +73,7 @@ def _ending(situation: Situation, state: RunState) -> str:
         return f"finished{after}"
     if state == "failed":
         first = next(f for f in situation.departed if situation.state(f.rank) == "failed")
-        return f"rank {first.rank} {doing.describe(situation, first.rank)}{after}"
+        return f"rank {first.rank} {activity.describe(situation, first.rank)}{after}"
     if any(facts.stale for facts in ranks):
         return "the server lost track of the ranks, so how the job ended is not known"
     if any(facts.report.error for facts in ranks):
@@ -94,7 +95,7 @@ def _activity(situation: Situation, state: RunState) -> str:
         waiting = words.ranks(waiters_of(graph.behind(graph.roots)), "waits", "wait")
         which = "" if len(graph.roots) == 1 else f"rank {root} is "
         link = "," if len(graph.roots) == 1 else ";"
-        what = doing.describe(situation, root)
+        what = activity.describe(situation, root)
         return f"{waiting} for {words.ranks(graph.roots)}{link} {which}{what}"
     if not is_quiet(situation, state):
         return "starting" if state == "starting" else _advancing(situation)
@@ -114,8 +115,8 @@ def _activity(situation: Situation, state: RunState) -> str:
             f", and {unseen} not observed" if unseen else ""
         )
     first = next((f for f in situation.live if f.report.activity.busy), situation.live[0])
-    text = doing.describe(situation, first.rank)
-    alike = [f.rank for f in situation.live if doing.describe(situation, f.rank) == text]
+    text = activity.describe(situation, first.rank)
+    alike = [f.rank for f in situation.live if activity.describe(situation, f.rank) == text]
     return f"{stopped}: {words.ranks(alike, 'is', 'are')} {text}"
 
 

@@ -15,10 +15,10 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from rankwatch.protocol import Frame, Group, Op, pair_lane
-from rankwatch_server.diagnosis.cycles import on_cycles
-from rankwatch_server.diagnosis.devices import Devices
 from rankwatch_server.diagnosis.presence import MISSED_REPORTS, Presence
 from rankwatch_server.diagnosis.snapshot import TIMED_OUT, RankFacts, Snapshot
+from rankwatch_server.diagnosis.waits.cycles import on_cycles
+from rankwatch_server.diagnosis.waits.devices import Devices
 
 IN_COMMUNICATION = ("communicating", "backward", "device")
 CREATIONS = ("init_process_group", "new_group", "split_group")

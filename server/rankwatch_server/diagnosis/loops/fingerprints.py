@@ -41,11 +41,11 @@ def of_rhythms(passes: dict[int, Pass], numbers: list[int]) -> dict[str, int]:
     """
     found: dict[str, int] = {}
     for number in numbers:
-        walk = passes[number]
-        if walk.evened:
+        loader_pass = passes[number]
+        if loader_pass.evened:
             continue
-        start, finished = walk.start, walk.finished
-        for lane, rhythm in walk.rhythms.items():
+        start, finished = loader_pass.start, loader_pass.finished
+        for lane, rhythm in loader_pass.rhythms.items():
             every, ops, times = rhythm.beats[-1] if rhythm.beats else (0, 0, 0)
             batch, issued = rhythm.batch, rhythm.count - start.get(lane, 0)
             ceased_at = finished - batch >= every and batch

@@ -12,10 +12,10 @@ from pathlib import Path
 from rankwatch.terminal import say
 from rankwatch_server.client import connect
 from rankwatch_server.diagnosis.findings import ENDED_STATES
+from rankwatch_server.launcher import environment, last_lines, process_tree, roster, stop_policy
+from rankwatch_server.launcher.own_runs import UNANSWERED, OwnRuns, why_unanswered
+from rankwatch_server.launcher.signals import Relay
 from rankwatch_server.views import models
-from rankwatch_server.wrapping import ending, environment, hangs, roster, tree
-from rankwatch_server.wrapping.following import UNANSWERED, OwnRuns, why_unanswered
-from rankwatch_server.wrapping.signals import Relay
 
 HANG_EXIT_CODE = 86
 POLL_S = 1.0
@@ -51,7 +51,7 @@ class Supervisor:
             self._over.set()
             if process.returncode is None and (hung := self._hung):
                 say(f"the job hangs: stopping it, with exit code {HANG_EXIT_CODE}.")
-                tree.end(process.pid, self._roster)
+                process_tree.end(process.pid, self._roster)
                 self._tell(hung)
                 return HANG_EXIT_CODE
             self._conclude(relay, failed=process.wait() != 0)
@@ -66,14 +66,14 @@ class Supervisor:
                     if self._stop_after_s is None or run.alert is None or run.ended_at:
                         continue
                     detail = self._runs.detail(run)
-                    if hangs.hopeless_alert(detail, self._stop_after_s):
+                    if stop_policy.hopeless_alert(detail, self._stop_after_s):
                         self._hung = detail
                         return
 
     def _conclude(self, relay: Relay, *, failed: bool) -> None:
         if not roster.members(self._roster):
             if not roster.is_explained(self._roster):
-                say(ending.NO_RANKS)
+                say(last_lines.NO_RANKS)
             return
         try:
             run = self._last_run(relay, VERDICT_S if failed else POLL_S)
@@ -101,5 +101,5 @@ class Supervisor:
                 return run
 
     def _tell(self, run: models.Run) -> None:
-        link = ending.link_to(run, self._url, server_ends=self._server_ends)
-        say(ending.verdict(run, run.alert, link))
+        link = last_lines.link_to(run, self._url, server_ends=self._server_ends)
+        say(last_lines.verdict(run, run.alert, link))

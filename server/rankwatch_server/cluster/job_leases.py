@@ -41,7 +41,7 @@ class Keeper(Protocol):
     def busy_jobs(self) -> set[str]: ...
 
 
-class Custody:
+class JobLeases:
     def __init__(self, engine: sa.Engine, keeper: Keeper) -> None:
         self.is_shared = engine.dialect.name == "postgresql"
         self._claims = SharedClaims(engine) if self.is_shared else SoleClaims()

@@ -14,8 +14,8 @@ from websockets.frames import DATA_OPCODES, CloseCode, Frame
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
+from rankwatch_server.ingest.session import Session
 from rankwatch_server.live.monitor import Monitor
-from rankwatch_server.live.session import Session
 
 #: With more bytes than this in the inbox, a connection is not read.
 MAX_UNREAD = 1 << 15

@@ -12,7 +12,7 @@ import logging
 from collections import deque
 from collections.abc import Callable
 
-from rankwatch_server.live import clocks
+from rankwatch_server.ingest import clocks
 
 log = logging.getLogger("rankwatch")
 

@@ -11,9 +11,9 @@ import msgspec
 from websockets.frames import CloseCode
 
 from rankwatch.protocol import Hello, Message, Reply
-from rankwatch_server.live import clocks
-from rankwatch_server.live.decoding import decode
-from rankwatch_server.live.limits import Allowance, RefusedError
+from rankwatch_server.ingest import clocks
+from rankwatch_server.ingest.decoding import decode
+from rankwatch_server.ingest.limits import Allowance, RefusedError
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.live.run import Seat
 

@@ -28,7 +28,7 @@ from rankwatch.protocol import (
     Report,
     Stack,
 )
-from rankwatch_server.live.limits import MAX_ITEMS_OF, RefusedError
+from rankwatch_server.ingest.limits import MAX_ITEMS_OF, RefusedError
 
 SHARED_PARTS, MAX_SHARED_BYTES = 1024, 1 << 15
 _SHARED_FIELDS = {(Op, "site"), (Op, "shapes")}

@@ -14,10 +14,10 @@ from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
 from rankwatch_server.api.access.gate import Guard
-from rankwatch_server.api.ingest import INGEST_PATH, dashboard_url
 from rankwatch_server.api.prefix import own_path, prefix_of
-from rankwatch_server.api.rank_socket import RankSocket
-from rankwatch_server.live.limits import MAX_MESSAGE_BYTES
+from rankwatch_server.ingest.limits import MAX_MESSAGE_BYTES
+from rankwatch_server.ingest.rank_socket import RankSocket
+from rankwatch_server.ingest.route import INGEST_PATH, dashboard_url
 from rankwatch_server.live.monitor import Monitor
 
 log = logging.getLogger("rankwatch")

@@ -16,7 +16,7 @@ NEXT_S = 6.0
 MAX_PATIENCE_S = 60.0
 
 
-class Returning:
+class Reconnection:
     def __init__(self) -> None:
         self.awaited: set[int] = set()
         self._until = 0.0

@@ -14,12 +14,12 @@ from rankwatch.protocol import Reply
 from rankwatch.transport.url import Address
 from rankwatch_server.alerts.lifecycle import Change
 from rankwatch_server.alerts.notices import notice
-from rankwatch_server.live import clocks
-from rankwatch_server.live.inbox import Inbox
-from rankwatch_server.live.pacing import Pace
+from rankwatch_server.ingest import clocks
+from rankwatch_server.ingest.inbox import Inbox
+from rankwatch_server.ingest.pacing import Pace
+from rankwatch_server.live.persistence import save, save_summary
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
-from rankwatch_server.live.saving import save, save_summary
 from rankwatch_server.notifying.notifier import Notifier
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.writer import Writer
@@ -54,7 +54,7 @@ class _Schedule:
     failed: bool = False
 
 
-class Rounds:
+class Scheduler:
     def __init__(
         self,
         settings: Settings,

@@ -1,0 +1,1 @@
+"""Several servers on one database: which judges a job, and how requests reach it."""

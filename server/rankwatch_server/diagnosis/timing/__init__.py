@@ -1,0 +1,1 @@
+"""Who keeps whom waiting, and for how much of the time."""

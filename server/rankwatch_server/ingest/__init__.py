@@ -1,0 +1,1 @@
+"""From a rank's socket to a checked report."""
