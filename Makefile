@@ -15,15 +15,15 @@ test-long: .venv/ready-for-tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m loop --long $(ARGS)
 
 test-integrations: services .venv/ready-for-tests
-	$(BIN)/python -m tests.integrations.environments
-	$(BIN)/python -m tests.nccl.bed
+	$(BIN)/python -m tests.support.environments
+	$(BIN)/python -m tests.integration.nccl.bed
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m integration $(ARGS)
 
 gpu-wheels: .venv/ready-for-tests
-	$(BIN)/python tests/nccl/offline.py gather
+	$(BIN)/python tests/integration/nccl/offline.py gather
 
 test-gpu:
-	$(PYTHON) tests/nccl/offline.py run $(OUT)
+	$(PYTHON) tests/integration/nccl/offline.py run $(OUT)
 
 lint: .venv/ready-for-tests node_modules/.package-lock.json
 	$(BIN)/ruff check .

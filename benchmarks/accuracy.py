@@ -1,4 +1,4 @@
-"""Is the verdict right, and how soon? Runs the real gloo jobs of tests/jobs against a real server.
+"""Is the verdict right, and how soon? Runs the jobs of tests/scenarios against a real server.
 
 python -m benchmarks.accuracy [--parallel N] [--verbose] [JOB ...]
 """
@@ -11,8 +11,8 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.harness.cases import all_cases, run_case
-from tests.harness.server import Server
+from tests.support.cases import all_cases, run_case
+from tests.support.server import Server
 
 
 def main():

@@ -14,10 +14,10 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.browser.history import backdate
-from tests.harness.crowd import Crowd
-from tests.harness.processes import wait_until
-from tests.harness.server import Server
+from tests.e2e.browser.history import backdate
+from tests.support.crowd import Crowd
+from tests.support.processes import wait_until
+from tests.support.server import Server
 
 WEEK_S = 7 * 24 * 3600
 STEPS_PER_S = 4

@@ -19,8 +19,8 @@ from rankwatch_server.store.archive import Archive
 from rankwatch_server.store.database import open_database
 from rankwatch_server.store.records import Tick
 from rankwatch_server.store.writer import Writer
-from tests.harness.generator import SimulatedJob
-from tests.harness.script import Script
+from tests.support.generator import SimulatedJob
+from tests.support.script import Script
 
 STEPS_PER_S = 4
 COLLECTIVES_IN_A_STEP = 40

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.simulation.nccl import NcclJob
+from tests.support.simulation.nccl import NcclJob
 
 ENTRIES = 2000
 CULPRIT = 9

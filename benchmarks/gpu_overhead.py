@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks.hook import figures
-from tests.harness.job import Job
+from tests.support.job import Job
 
 ROUNDS, WARM_UP_STEPS, STEPS = 3, 500, 4000
 
@@ -19,7 +19,7 @@ def train():
     import torch
 
     import rankwatch
-    from tests.nccl.jobs import hardware
+    from tests.integration.nccl.jobs import hardware
 
     rankwatch.watch()
     hardware.join_group()

@@ -20,11 +20,11 @@ from pathlib import Path
 
 import psutil
 
-from tests.harness.cases import read_case
-from tests.harness.generator import Generator
-from tests.harness.job import JOBS, Job
-from tests.harness.script import Script
-from tests.harness.server import Server
+from tests.support.cases import read_case
+from tests.support.generator import Generator
+from tests.support.job import JOBS, Job
+from tests.support.script import Script
+from tests.support.server import Server
 
 BEGIN_EVERY_S, REAL_EVERY_S = 2.0, 120.0
 FATES = ("finished",) * 7 + ("cancelled", "rank_stalled", "rank_gone")

@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
-from tests.harness.job import Job
-from tests.harness.server import Server
+from tests.support.job import Job
+from tests.support.server import Server
 
 
 def pytest_addoption(parser):

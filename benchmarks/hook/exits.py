@@ -31,8 +31,8 @@ def measure(hanging_dns):
 
 
 def main():
-    from tests.harness.processes import free_port
-    from tests.hook.babbling import Babbler
+    from tests.e2e.hook.babbling import Babbler
+    from tests.support.processes import free_port
 
     def show(what, url, hanging_dns=False):
         with figures.start(__file__, JOBS, url, folder, {"hanging_dns": hanging_dns}) as job:

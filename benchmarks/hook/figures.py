@@ -15,7 +15,7 @@ SEARCH_PATH = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(RO
 
 @contextlib.contextmanager
 def real_server():
-    from tests.harness.server import Server
+    from tests.support.server import Server
 
     with tempfile.TemporaryDirectory() as name, Server(Path(name)) as server:
         yield server
@@ -23,7 +23,7 @@ def real_server():
 
 def start(script, ranks, url, folder, flags):
     """Each rank runs the script, and finds the flags in ``given()``."""
-    from tests.harness.job import Job
+    from tests.support.job import Job
 
     return Job(Path(script), ranks, url, folder, variables(flags))
 

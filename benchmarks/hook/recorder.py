@@ -55,8 +55,8 @@ def measure(entries):
 
 
 def main():
-    from tests.harness.job import Job
-    from tests.nccl import bed
+    from tests.integration.nccl import bed
+    from tests.support.job import Job
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--entries", type=int, default=20_000)

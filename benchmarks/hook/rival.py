@@ -89,7 +89,7 @@ def install():
 
 @contextlib.contextmanager
 def under_traceml(folder, flags):
-    from tests.harness import processes
+    from tests.support import processes
 
     refuse_unless_isolated()
     command = [ENVIRONMENT / "bin" / "traceml", "run", "--nproc-per-node", 2, __file__]

@@ -20,11 +20,11 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.load import faults
 from rankwatch_server.ingest.capacity import raise_file_limit
-from tests.harness import processes
-from tests.harness.generator import Generator
-from tests.harness.processes import wait_until
-from tests.harness.script import Script
-from tests.harness.server import Server
+from tests.support import processes
+from tests.support.generator import Generator
+from tests.support.processes import wait_until
+from tests.support.script import Script
+from tests.support.server import Server
 
 SIZES = ("64", "1024", "4096", "16384", "500x8")
 BLOCK_S = 4.0

@@ -2,7 +2,7 @@
 
 import time
 
-from tests.harness.processes import wait_until
+from tests.support.processes import wait_until
 
 TIMEOUT_S = 20.0
 #: In the order of the run. The deadline of ``timeout_near`` counts from half of the timeout.

@@ -22,9 +22,9 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from rankwatch import __version__
-from tests.harness.job import Job
-from tests.harness.processes import wait_until
-from tests.harness.server import Server
+from tests.support.job import Job
+from tests.support.processes import wait_until
+from tests.support.server import Server
 
 HERE = Path(__file__).parent
 RELEASES = sorted(HERE.glob("v*.*"), key=lambda each: [int(n) for n in each.name[1:].split(".")])

@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from tests.harness.server import Server
+from tests.e2e.server.wire import open_socket, receive
 from tests.released.recordings import RELEASES, answers, read_session
-from tests.server.wire import open_socket, receive
+from tests.support.server import Server
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 

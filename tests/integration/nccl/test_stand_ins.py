@@ -1,0 +1,99 @@
+"""The real hook and server watch real torch jobs, over stand-ins for a GPU and for NCCL."""
+
+import json
+import re
+
+import pytest
+
+from tests.integration.nccl import bed
+from tests.support.cases import run_case
+from tests.support.server import Server
+
+pytestmark = pytest.mark.integration
+
+BOTH, OLD, NEW = ("nccl", "nccl2"), ("nccl",), ("nccl2",)
+SETTINGS = {
+    "": {},
+    "recorder off": {"TORCH_FR_BUFFER_SIZE": "0"},
+    "blocking wait": {"TORCH_NCCL_BLOCKING_WAIT": "1"},
+}
+CASES = [
+    ("healthy_ddp", BOTH),
+    ("healthy_every_operation", NEW),
+    ("healthy_fsdp", NEW),
+    ("healthy_pipeline", BOTH),
+    ("healthy_graph", BOTH),
+    ("healthy_compilation", NEW),
+    ("healthy_slow_start", BOTH),
+    ("healthy_trailing_cpu", OLD),
+    ("ddp_rank_sleeps", NEW),
+    ("ddp_rank_sleeps", NEW, "recorder off"),
+    ("ddp_rank_sleeps", OLD, "blocking wait"),
+    ("ddp_stream_runs_dry", NEW),
+    ("ddp_device_stops", NEW),
+    ("ddp_device_stops", OLD, "blocking wait"),
+    ("ddp_timed_device_stops", OLD),
+    ("backward_blocks", NEW),
+    ("fsdp_rank_sleeps", NEW),
+    ("fsdp_device_stops", NEW),
+    ("tensor_parallel_extra_call", NEW),
+    ("pipeline_stage_sleeps", BOTH),
+    ("batch_peer_sleeps", NEW, "recorder off"),
+    ("batch_peer_sleeps", OLD, "blocking wait"),
+    ("messages_cross", NEW),
+    ("graph_rank_sleeps", NEW),
+    ("first_receive_connects", OLD),
+    ("first_collective_connects", BOTH),
+    ("new_group_needs_everyone", NEW),
+    ("split_group_needs_everyone", NEW),
+    ("never_connects", BOTH),
+    ("first_collective_hangs", NEW),
+    ("waiter_holds_the_gil", NEW),
+    ("watchdog_aborts", BOTH),
+    ("slow_device", NEW),
+    ("timed_slow_device", OLD),
+]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """With half the usual patience, so that the jobs' pauses can be half as long."""
+    with Server(tmp_path_factory.mktemp("server"), "--stall-s", 5) as running:
+        yield running
+    assert "Traceback" not in running.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "backend", "setting"),
+    [(name, backend, "".join(setting)) for name, on, *setting in CASES for backend in on],
+)
+def test_the_verdict_is_right(name, backend, setting, server, tmp_path):
+    env = bed.variables(backend) | SETTINGS[setting]
+    outcome = run_case(bed.JOBS / f"{name}.py", server, tmp_path, env)
+    assert outcome.problems == [], outcome.output
+
+
+@pytest.mark.parametrize("backend", BOTH)
+def test_entries_are_read_only_where_a_device_waits(backend, launch):
+    env = bed.variables(backend) | {"TORCH_NCCL_ENABLE_TIMING": "1"}
+    job = launch(bed.JOBS / "counts_dumps.py", 2, env)
+    assert job.wait() == [0, 0], job.output()
+    readings = [each for x in re.findall(r"readings (.*)", job.output()) for each in json.loads(x)]
+    assert {(stage, only_active) for stage, only_active in readings if stage != "starting"} == {
+        ("waiting", True)
+    }
+
+
+def test_an_unknown_backend_and_release_are_shown_as_such(server, launch, tmp_path):
+    script = tmp_path / "future.py"
+    script.write_text(
+        "import gpu, torch, runpy\n"
+        "torch.__version__ = type(torch.__version__)('2.99.0')\n"
+        f"runpy.run_path({str(bed.JOBS / 'ddp_rank_sleeps.py')!r})"
+    )
+    job = launch(script, 2, bed.variables("nccl2") | {"STANDIN_NAME": "quantum"})
+    alert = server.wait_for_alert(job, "rank_stalled")
+    assert (alert["culprits"], "in all_reduce" in alert["summary"]) == ([1], True)
+    release, backend = server.get(f"runs/{alert['run']}")["gaps"]
+    assert "2.99.0 is newer than any that this rankwatch was tested with" in release
+    assert "does not know the backend 'quantum'" in backend

@@ -1,0 +1,144 @@
+"""Runs a job from ``tests/scenarios`` and compares the server's alerts with the job's ``CASE``.
+
+A job is an ordinary training script with a ``CASE`` literal:
+
+    ranks       how many processes to start, or the list of the ranks that they claim
+    world_size  the size that they are told, if it is another
+    state       how a job without alerts ends, if not as "finished" with exit code 0
+    seen        how many ranks report, if not all
+    env         variables for the ranks
+    outlasts    the ranks to wait for the end of, before the alerts are judged
+    alerts      what must fire; an empty list means that nothing may
+      kind      the kind
+      culprits  the exact ranks to blame; left out where no single answer is right
+      says      words that the summary, why or next must contain
+      avoids    words that they must not
+      within_s  the deadline, from the job's first ``mark()`` of the name in ``since`` ("fault")
+
+A line that ends in ``# @line`` must be the last alert's location.
+"""
+
+import ast
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.support.job import JOBS, Job
+
+JOB_LIMIT_S = 150
+#: How long to keep watching after the verdict, for one that changes or is followed by another.
+SETTLE_S = 3
+#: How long past its deadline to wait for an alert.
+OVERTIME_S = 20
+
+
+@dataclass
+class Outcome:
+    name: str
+    healthy: bool
+    wrong_kind: list = field(default_factory=list)
+    wrong_rank: list = field(default_factory=list)
+    false_alarms: list = field(default_factory=list)
+    other: list = field(default_factory=list)
+    #: (kind, seconds from the mark to the alert, deadline)
+    delays: list = field(default_factory=list)
+    alerts: list = field(default_factory=list)
+    output: str = ""
+
+    @property
+    def problems(self):
+        return self.wrong_kind + self.wrong_rank + self.false_alarms + self.other
+
+
+def all_cases():
+    return sorted(script.stem for script in JOBS.glob("*.py") if "\nCASE = " in script.read_text())
+
+
+def read_case(script):
+    source = script.read_text()
+    case = next(
+        ast.literal_eval(node.value)
+        for node in ast.parse(source).body
+        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "CASE"
+    )
+    for number, line in enumerate(source.splitlines(), start=1):
+        if line.endswith("# @line"):
+            case["alerts"][-1]["at"] = script.name, number
+    return case
+
+
+def run_case(name, server, folder, env=None):
+    """``name`` is a job in ``tests/scenarios``, or the path of a script."""
+    script = JOBS / f"{name}.py" if isinstance(name, str) else name
+    case = read_case(script)
+    env = case.get("env", {}) | (env or {})
+    with Job(script, case["ranks"], server.url, folder, env, case.get("world_size")) as job:
+        firsts, alerts = _watch(job, case, server)
+        outcome = Outcome(script.stem, not case["alerts"], alerts=alerts, output=job.output())
+        expected = [_judge(want, firsts, alerts, job.marks(), outcome) for want in case["alerts"]]
+        outcome.false_alarms = [
+            f"unexpected {alert['kind']}: {alert['summary']}"
+            for alert in alerts
+            if alert not in expected
+        ]
+        if outcome.healthy:
+            _judge_ending(job, case, server, outcome)
+        for run in server.runs(job):
+            outcome.other += [g for g in server.get(f"runs/{run['id']}")["gaps"] if "failed" in g]
+    return outcome
+
+
+def _watch(job, case, server):
+    """Give each alert as it was first seen, by id, and all alerts as they stand at the end."""
+    firsts, wanted = {}, case["alerts"]
+    stop_at = time.time() + JOB_LIMIT_S
+    while time.time() < stop_at:
+        time.sleep(0.2)
+        alerts = server.alerts(job)[::-1]
+        for alert in alerts:
+            firsts.setdefault(alert["id"], alert | {"seen_at": time.time()})
+        if wanted:
+            decided = {want["kind"] for want in wanted} <= {alert["kind"] for alert in alerts}
+            decided &= all(job.exit_codes()[rank] is not None for rank in case.get("outlasts", ()))
+            if fault_at := job.marks().get(wanted[-1].get("since", "fault")):
+                stop_at = min(stop_at, fault_at + wanted[-1]["within_s"] + OVERTIME_S)
+        else:
+            live = server.runs(job, state=["starting", "running", "blocked"])
+            decided = None not in job.exit_codes() and not live
+        if decided:
+            stop_at = min(stop_at, time.time() + (SETTLE_S if wanted else 0))
+    return firsts, server.alerts(job)[::-1]
+
+
+def _judge(want, firsts, alerts, marks, outcome):
+    kind = want["kind"]
+    alert = next((each for each in alerts if each["kind"] == kind), None)
+    if alert is None:
+        outcome.wrong_kind.append(f"no {kind}")
+        return None
+    first = firsts.get(alert["id"], alert | {"seen_at": time.time()})
+    delay_s = first["seen_at"] - marks.get(want.get("since", "fault"), float("inf"))
+    if delay_s < 0:
+        outcome.other.append(f"{kind} fired before the fault")
+    outcome.delays.append((kind, delay_s, want["within_s"]))
+    if "culprits" in want:
+        if alert["culprits"] != want["culprits"]:
+            outcome.wrong_rank.append(f"{kind} blames {alert['culprits']}, not {want['culprits']}")
+        elif not set(first["culprits"]) <= set(want["culprits"]):
+            outcome.wrong_rank.append(f"{kind} first blamed {first['culprits']}")
+    text = " ".join(alert[part] for part in ("summary", "why", "next")).lower()
+    outcome.other += [f"never says {w!r}" for w in want.get("says", []) if w.lower() not in text]
+    outcome.other += [f"says {w!r}" for w in want.get("avoids", []) if w.lower() in text]
+    where = alert["location"] or {}
+    if "at" in want and (Path(where.get("file", "")).name, where.get("line")) != want["at"]:
+        outcome.other.append(f"points at {where}, not {want['at']}")
+    return alert
+
+
+def _judge_ending(job, case, server, outcome):
+    state = case.get("state", "finished")
+    found = [(run["state"], run["ranks_seen"]) for run in server.runs(job)]
+    if found != [(state, case.get("seen", len(job.processes)))]:
+        outcome.other.append(f"the runs are {found}, not one that is {state}")
+    if state == "finished" and any(code != 0 for code in job.exit_codes()):
+        outcome.other.append(f"the exit codes are {job.exit_codes()}")

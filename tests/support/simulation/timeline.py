@@ -1,0 +1,128 @@
+"""Feeds a simulated job to a live run, on an injected clock."""
+
+import random
+from collections import deque
+
+from rankwatch.protocol import Message
+from rankwatch.transport.encoding import encode
+from rankwatch_server.ingest.decoding import decode
+from rankwatch_server.live.registry import Registry
+from rankwatch_server.live.run import LiveRun
+from rankwatch_server.settings import Settings
+from rankwatch_server.store import records, snapshots
+from rankwatch_server.store.snapshots import SavedRun
+from tests.support.simulation.job import SimulatedJob
+
+START = 1_800_000_000.0
+TICK_S = 0.025
+
+
+class Timeline:
+    def __init__(
+        self, script, world_size=3, *, delay_s=0.0, unhooked=(), settings=None, judge_s=0.5,
+        history_s=1.0, **options,
+    ):  # fmt: skip
+        """Each message takes up to ``delay_s``, at random, but stays in its connection's order."""
+        self.job = SimulatedJob(script, world_size, now=START, **options)
+        self._settings = Settings(**(settings or {}))
+        self.registry = Registry(self._settings)
+        #: (seconds, event, kind, culprits), for every change of every alert.
+        self.events = []
+        self._ticks = 0
+        self._judge_ticks, self._history_ticks = round(judge_s / TICK_S), round(history_s / TICK_S)
+        self._delay_s, self._random = delay_s, random.Random(options.get("seed", 0))
+        self._hooks = {h.rank.number: h for h in self.job.hooks if h.rank.number not in unhooked}
+        self._in_flight = {number: deque() for number in self._hooks}
+        hellos = {number: hook.hello() for number, hook in self._hooks.items()}
+        self._seats = {n: self.registry.admit(h, self._obey, START) for n, h in hellos.items()}
+        #: (seconds, rank, bytes) for each message that has arrived.
+        self.session = [(0, n, encode(Message(hello=each))) for n, each in hellos.items()]
+        (self.run,) = self.registry.runs.values()
+
+    @property
+    def seconds(self):
+        return self._ticks * TICK_S
+
+    @property
+    def firing(self):
+        return [alert.finding for alert in self.run.book.firing]
+
+    @property
+    def finding(self):
+        (only,) = self.firing
+        return only
+
+    @property
+    def fired(self):
+        return [(kind, culprits) for _, event, kind, culprits in self.events if event == "fired"]
+
+    def until(self, seconds):
+        while self.seconds < seconds:
+            self._ticks += 1
+            now = START + self.seconds
+            self.job.advance(now)
+            self._send(now)
+            self._deliver(now)
+            if self._ticks % self._judge_ticks == 0 and self.run.snapshot.ranks:
+                self._judge(now)
+        return self
+
+    def cut(self, *numbers, quietly=False):
+        """The ranks train on, out of contact. Quietly, their sockets stay open."""
+        for number in numbers:
+            del self._hooks[number]
+            self._in_flight[number].clear()
+            if not quietly:
+                self.run.disconnect(self._seats[number], START + self.seconds)
+        return self
+
+    def restart(self):
+        """A new server reads what this one has stored. No rank has found it yet."""
+        saved = records.unpack(snapshots.pack(self.run.saved()), SavedRun)
+        self.cut(*self._hooks, quietly=True)
+        self.registry, now = Registry(self._settings), START + self.seconds
+        restored = LiveRun.restore(saved, self.run.book.alerts, self._settings, now)
+        self.run = self.registry.add(restored)
+        return self
+
+    def reconnect(self, *numbers):
+        for number in numbers:
+            hook = self._hooks[number] = self.job.hooks[number]
+            hello = hook.hello(self.run.snapshot.id)
+            self._seats[number] = self.registry.admit(hello, self._obey, START + self.seconds)
+        return self
+
+    def _judge(self, now):
+        for change in self.run.judge(now):
+            finding = change.alert.finding
+            self.events.append((self.seconds, change.event, finding.kind, finding.culprits))
+        if self._ticks % self._history_ticks == 0:
+            self.run.tick(now)
+        self.run.detail(now)
+
+    def _obey(self, reply):
+        if reply.interval_s and reply.rank in self._hooks:
+            self._hooks[reply.rank].interval_s = reply.interval_s
+        if reply.want and reply.rank in self._hooks:
+            self._hooks[reply.rank].due_at = 0.0
+
+    def _send(self, now):
+        for number, hook in list(self._hooks.items()):
+            rank, queue = hook.rank, self._in_flight[number]
+            at = now + self._random.random() ** 3 * self._delay_s
+            closed = rank.killed
+            if not closed and not rank.frozen and hook.is_due():
+                queue.append((at, encode(Message(report=hook.report(self.job.actions[number])))))
+            if closed or rank.ending:
+                queue.append((at, None))
+                del self._hooks[number]
+
+    def _deliver(self, now):
+        for number, queue in self._in_flight.items():
+            while queue and queue[0][0] <= now:
+                _, data = queue.popleft()
+                if data is None:
+                    self.run.disconnect(self._seats[number], now)
+                else:
+                    self.session.append((self.seconds, number, data))
+                    self.run.receive(self._seats[number], decode(data).report, now)

@@ -1,0 +1,85 @@
+import random
+
+import pytest
+
+from rankwatch.protocol import Unsynced
+from tests.support.simulation import Timeline
+from tests.support.simulation.scripts import train
+
+
+def delayed(delay):
+    def script(rank):
+        for index in rank.loader(5000):
+            if pause := delay(rank, index):
+                yield pause
+            yield rank.compute(0.05)
+            yield rank.collective()
+            rank.step()
+
+    return script
+
+
+@pytest.mark.parametrize(("action", "word"), [("compute", "compute"), ("load", "data")])
+def test_a_straggler_is_named_with_its_cause_and_its_cost_and_recovers(action, word):
+    def delay(rank, index):
+        return rank.number == 2 and 40 <= index < 240 and getattr(rank, action)(0.05)
+
+    timeline = Timeline(delayed(delay), 4).until(17)
+    assert (timeline.finding.culprits, timeline.finding.details["cause"]) == ([2], word)
+    assert word in timeline.finding.summary
+    assert 0.3 < timeline.finding.details["share"] < 0.65
+    assert [event[1] for event in timeline.until(45).events] == ["fired", "resolved"]
+
+
+def test_pauses_that_move_from_rank_to_rank_are_one_alert():
+    script = delayed(lambda rank, index: index % 12 == 4 * rank.number and rank.compute(0.3))
+    timeline = Timeline(script).until(30)
+    assert timeline.fired == [("straggler", [0, 1, 2])]
+    assert "move among ranks 0-2" in timeline.finding.summary
+
+
+def test_random_jitter_makes_no_straggler():
+    dice = random.Random(1)
+    script = delayed(lambda rank, _: rank.compute(dice.uniform(0, 0.05)))
+    assert Timeline(script, 4).until(60).events == []
+
+
+def test_a_rank_that_saves_now_and_then_is_no_straggler():
+    script = delayed(lambda rank, index: rank.number == 0 and index % 60 == 0 and rank.compute(2))
+    assert Timeline(script).until(60).events == []
+
+
+def test_pipeline_bubbles_make_no_straggler():
+    def script(rank):
+        for _ in rank.loader(1000):
+            if rank.number > 0:
+                yield rank.recv(rank.number - 1)
+            yield rank.compute(0.05)
+            if rank.number < 2:
+                yield rank.send(rank.number + 1)
+            yield rank.collective()
+
+    assert Timeline(script).until(30).events == []
+
+
+def test_unexchanged_gradients_get_time_to_turn_out_to_be_local_sgd():
+    timeline = Timeline(lambda rank: train(rank, 1000), 2)
+    for rank in timeline.job.ranks:
+        rank.unsynced = Unsynced(100, 5.0, "bypassed", "Net")
+    assert timeline.until(3).events == []
+    for rank in timeline.job.ranks:
+        rank.unsynced.age_s = 11.0
+    assert timeline.until(6).fired == [("not_syncing", [0, 1])]
+    assert "not `model.module(x)`" in timeline.finding.next
+
+
+@pytest.mark.parametrize(("every", "fired"), [(20, []), (8, [("straggler", [0])])])
+def test_checkpoints_with_blips_between_them_are_straggling_only_if_frequent(every, fired):
+    def script(rank):
+        for index in rank.loader(2000):
+            delay_s = 0.5 if index % every == 0 else 0.05 if index % 10 == 5 else 0.0
+            yield rank.compute(0.05 + delay_s * (rank.number == 0))
+            yield rank.collective()
+            rank.step()
+
+    assert Timeline(script).until(60).fired == fired
