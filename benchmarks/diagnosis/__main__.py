@@ -20,7 +20,7 @@ from benchmarks.diagnosis import layouts
 from benchmarks.diagnosis.cases import CASES, healthy
 from benchmarks.diagnosis.job import Job
 from rankwatch_server.alerts.lifecycle import AlertBook
-from rankwatch_server.diagnosis.verdict import diagnose
+from rankwatch_server.diagnosis.verdict import conclude, diagnose
 from rankwatch_server.ingest.capacity import COLLECT_AFTER
 from rankwatch_server.views import history, picture, ranks, runs, stacks
 
@@ -33,14 +33,15 @@ HISTORY = 120
 def judge(job):
     """A first pass, with no memory to save it work, if there is a fault; else a later one."""
     verdict = job.run.verdict
-    memory = None if verdict.findings else verdict.memory
-    return diagnose(job.run.snapshot, job.now, memory, job.thresholds, job.run.lateness)
+    memory = None if verdict.findings else verdict.diagnosis.memory
+    found = diagnose(job.run.snapshot, job.now, memory, job.thresholds, job.run.lateness)
+    return conclude(found, found.cause)
 
 
 def show(job):
     """What follows a pass while a dashboard is open, and an alert fires."""
     verdict, book = job.run.verdict, AlertBook()
-    for change in book.update(verdict.findings, job.now, None):
+    for change in book.update(verdict, job.now, None):
         picture.evidence(verdict.situation, change.alert.finding).model_dump(mode="json")
     runs.detail(runs.summary(verdict, book.alerts, None, []), verdict, book.alerts)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from rankwatch import interrupts, options
 from rankwatch.originals import thread
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from rankwatch.protocol import Ending, Error, Group, Op
     from rankwatch.state.calls import Call
     from rankwatch.state.loader_passes import PassRecord
+
+T = TypeVar("T")
 
 MAX_LANES = 64
 KEPT_PASSES = 16
@@ -36,6 +38,8 @@ class Lane:
         self.background = False
         #: The framework keeps the count, and ``read`` fetches it.
         self.counted = False
+        #: The last call that Python made on it.
+        self.last: Call | None = None
 
     def read(self) -> int:
         return self.count
@@ -124,6 +128,15 @@ class _FactsOfThread(Facts):
 
 facts = _of_process = Facts()
 _thread = thread._local()
+
+
+def guarded(probe: str, look: Callable[[], T]) -> T | None:
+    """None if it raises, which shows as a gap."""
+    try:
+        return look()
+    except Exception as error:
+        facts.failed(probe, error)
+        return None
 
 
 def current() -> Facts:

@@ -192,6 +192,8 @@ class Activity:
     where: Frame | None = None
     #: Out of data, and answering its peers' collectives under ``Join``.
     shadowing: bool = False
+    #: Whether it reads or writes, once it is quiet. An older hook does not say.
+    does_io: bool | None = None
 
 
 @dataclass
@@ -215,6 +217,9 @@ class Pulse:
     delayed: list[int] = field(default_factory=list)
     #: They may have been read this much too early: the fastest round trip to the server.
     doubt_s: float = 0.0
+    #: By lane, indices of readings at which a lead over the peers cost the rank nothing: it had not
+    #: waited for its last operation, or that was another rank's broadcast.
+    excused: dict[str, list[int]] = field(default_factory=dict)
 
 
 @dataclass

@@ -7,6 +7,7 @@ A job is an ordinary training script with a ``CASE`` literal:
     state       how a job without alerts ends, if not as "finished" with exit code 0
     seen        how many ranks report, if not all
     env         variables for the ranks
+    runs_on     the job recovers: its alerts are judged as they are kept, once it has ended
     outlasts    the ranks to wait for the end of, before the alerts are judged
     alerts      what must fire; an empty list means that nothing may
       kind      the kind
@@ -19,17 +20,22 @@ A line that ends in ``# @line`` must be the last alert's location.
 """
 
 import ast
+import contextlib
+import os
+import signal
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support.job import JOBS, Job
+from tests.support.processes import wait_until
 
 JOB_LIMIT_S = 150
 #: How long to keep watching after the verdict, for one that changes or is followed by another.
 SETTLE_S = 3
 #: How long past its deadline to wait for an alert.
 OVERTIME_S = 20
+LIVE = ["starting", "running", "blocked"]
 
 
 @dataclass
@@ -72,7 +78,9 @@ def run_case(name, server, folder, env=None):
     script = JOBS / f"{name}.py" if isinstance(name, str) else name
     case = read_case(script)
     env = case.get("env", {}) | (env or {})
-    with Job(script, case["ranks"], server.url, folder, env, case.get("world_size")) as job:
+    with Job(
+        script, case["ranks"], server.url, folder, env, case.get("world_size"), forked=True
+    ) as job:
         firsts, alerts = _watch(job, case, server)
         outcome = Outcome(script.stem, not case["alerts"], alerts=alerts, output=job.output())
         expected = [_judge(want, firsts, alerts, job.marks(), outcome) for want in case["alerts"]]
@@ -85,7 +93,27 @@ def run_case(name, server, folder, env=None):
             _judge_ending(job, case, server, outcome)
         for run in server.runs(job):
             outcome.other += [g for g in server.get(f"runs/{run['id']}")["gaps"] if "failed" in g]
+        if not outcome.healthy and None in job.exit_codes():
+            outcome.other += _changes_by_cancelling(job, server, server.alerts(job))
     return outcome
+
+
+def _changes_by_cancelling(job, server, before):
+    """Ends the job as people end one that hangs, which must leave its alerts as they were."""
+    stuck = [alert for alert in before if alert["blocks_since"] and alert["state"] == "firing"]
+    for process in job.processes:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    if not stuck:
+        return []
+    wait_until(lambda: not server.runs(job, state=LIVE), "the run to end")
+    after = {alert["id"]: alert for alert in server.alerts(job)}
+    return [
+        f"cancelling changed the {part} of {alert['kind']} to {after[alert['id']][part]}"
+        for alert in stuck
+        for part in ("culprits", "location", "state")
+        if after[alert["id"]][part] != alert[part]
+    ]
 
 
 def _watch(job, case, server):
@@ -97,22 +125,24 @@ def _watch(job, case, server):
         alerts = server.alerts(job)[::-1]
         for alert in alerts:
             firsts.setdefault(alert["id"], alert | {"seen_at": time.time()})
-        if wanted:
+        if wanted and not case.get("runs_on"):
             decided = {want["kind"] for want in wanted} <= {alert["kind"] for alert in alerts}
             decided &= all(job.exit_codes()[rank] is not None for rank in case.get("outlasts", ()))
             if fault_at := job.marks().get(wanted[-1].get("since", "fault")):
                 stop_at = min(stop_at, fault_at + wanted[-1]["within_s"] + OVERTIME_S)
         else:
-            live = server.runs(job, state=["starting", "running", "blocked"])
+            live = server.runs(job, state=LIVE)
             decided = None not in job.exit_codes() and not live
         if decided:
-            stop_at = min(stop_at, time.time() + (SETTLE_S if wanted else 0))
+            stop_at = min(stop_at, time.time() + SETTLE_S * bool(wanted))
     return firsts, server.alerts(job)[::-1]
 
 
 def _judge(want, firsts, alerts, marks, outcome):
     kind = want["kind"]
-    alert = next((each for each in alerts if each["kind"] == kind), None)
+    alike = [each for each in alerts if each["kind"] == kind]
+    exact = [each for each in alike if each["culprits"] == want.get("culprits")]
+    alert = next(iter(exact or alike), None)
     if alert is None:
         outcome.wrong_kind.append(f"no {kind}")
         return None

@@ -7,13 +7,17 @@ import uuid
 from pathlib import Path
 
 from tests.support import processes
+from tests.support.forking import ForkedProcess
 
 JOBS = Path(__file__).parents[1] / "scenarios"
 
 
 class Job:
-    def __init__(self, script, ranks, url, folder, env=None, world_size=None):
-        """``ranks`` is how many to start, or the list of their numbers."""
+    def __init__(self, script, ranks, url, folder, env=None, world_size=None, *, forked=False):
+        """``ranks`` is how many to start, or the list of their numbers.
+
+        ``forked`` ranks start at once, with torch imported already.
+        """
         env = env or {}
         self.name = env.get("RANKWATCH_JOB") or f"{Path(script).stem}-{uuid.uuid4().hex[:6]}"
         self.folder = folder / f"job-{uuid.uuid4().hex[:6]}"
@@ -29,15 +33,15 @@ class Job:
             "OMP_NUM_THREADS": "1",
             "PYTHONPATH": os.pathsep.join(filter(None, [str(JOBS), os.getenv("PYTHONPATH")])),
         }
-        self.processes = [
-            processes.start(
-                [env.get("PYTHON", sys.executable), script],
-                self.folder / f"rank{index}.log",
-                env=_without_blanks(shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} | env),
-                cwd=self.folder,
+        python, self.processes = env.get("PYTHON", sys.executable), []
+        for index, rank in enumerate(numbers):
+            log = self.folder / f"rank{index}.log"
+            own = _without_blanks(shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} | env)
+            self.processes.append(
+                ForkedProcess(python, script, log, own, self.folder)
+                if forked
+                else processes.start([python, script], log, env=own, cwd=self.folder)
             )
-            for index, rank in enumerate(numbers)
-        ]
 
     def __enter__(self):
         return self

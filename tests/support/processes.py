@@ -38,7 +38,7 @@ def start(command, log, **options):
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
-            preexec_fn=_die_with_parent if sys.platform == "linux" else None,
+            preexec_fn=prepare_child,
             **options,
         )
 
@@ -49,9 +49,14 @@ def kill(*processes):
             os.killpg(process.pid, signal.SIGKILL)
     for process in processes:
         process.wait()
-        process.stdin.close()
+        if process.stdin:
+            process.stdin.close()
 
 
-def _die_with_parent():
-    pr_set_pdeathsig = 1
-    ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGKILL)
+def prepare_child():
+    """It dies with the tests, and takes Ctrl-C although a background shell has them ignore it."""
+    for number in signal.SIGINT, signal.SIGQUIT:
+        signal.signal(number, signal.SIG_DFL)
+    if sys.platform == "linux":
+        pr_set_pdeathsig = 1
+        ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGKILL)

@@ -87,7 +87,7 @@ def _collective_wrapper(name: str, argument: int | None) -> Function:
             try:
                 number = lane.noted = (lane.read() if lane.counted else lane.count) + 1
                 call = Call(lane.group, lane.key, number, name, _BELOW_THE_CALLER)
-                lane.background, lane.moved_at = call.background, call.at
+                lane.last, lane.background, lane.moved_at = call, call.background, call.at
                 has_tensor = argument is not None and argument < len(args)
                 _note_tensor(lane, call, args[argument or 0] if has_tensor else None)
                 if is_exchange and ddp.replicas and call.shape is not None:

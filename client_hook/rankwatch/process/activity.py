@@ -91,6 +91,7 @@ class ActivityMeter:
                 self._framework, activity.doing, stack, moved_at - STARTED_SLACK_S
             )
             self._measure([procfs.thread_path(native_id), *autograd], helpers, activity.doing, now)
+        activity.does_io = self._own.moves_bytes or self._helpers.moves_bytes
         if self._framework.uses_device():
             self._follow(stack, now)
         if self._spins(now, is_awaited=queued or activity.doing == "device"):

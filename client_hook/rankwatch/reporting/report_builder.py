@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from typing import TypeVar
 
-from rankwatch.facts import facts
+from rankwatch.facts import facts, guarded
 from rankwatch.originals import time
 from rankwatch.probes import cuda_graphs, ddp, groups, loader_workers
 from rankwatch.probes.loader_workers import WorkerStacks
@@ -40,14 +39,6 @@ MAX_DUMP_GAP_S = 30.0
 BRISK_REPORTS = 3
 
 T = TypeVar("T")
-
-
-def guarded(probe: str, look: Callable[[], T]) -> T | None:
-    try:
-        return look()
-    except Exception as error:
-        facts.failed(probe, error)
-        return None
 
 
 class ReportBuilder:

@@ -9,10 +9,13 @@ from __future__ import annotations
 import collections
 import itertools
 import math
+from functools import partial
 
-from rankwatch.facts import facts
+from rankwatch.facts import facts, guarded
 from rankwatch.originals import time
+from rankwatch.process import stacks
 from rankwatch.protocol import BACKLOG_S, SLOT_S, Pulse, slot_time
+from rankwatch.state.calls import Call
 
 KEPT_SLOTS = round(BACKLOG_S / SLOT_S)
 ON_TIME_S = 0.01
@@ -21,6 +24,8 @@ _Reading = tuple[int, int, dict[str, int]]
 
 
 class Sampler:
+    """The readings that are yet to be sent, and when the rank last advanced."""
+
     def __init__(self) -> None:
         self.moved_at = time.monotonic()
         self.progress: tuple[int, ...] = ()
@@ -30,7 +35,7 @@ class Sampler:
         self._slot = int(self.moved_at / SLOT_S)
         self.due_at = slot_time(self._slot)
         self.latest: _Reading = (0, 0, {})
-        self._readings: collections.deque[tuple[_Reading, bool]] = collections.deque(
+        self._readings: collections.deque[tuple[_Reading, bool, list[str]]] = collections.deque(
             maxlen=KEPT_SLOTS
         )
         self._unsent = 0
@@ -58,10 +63,17 @@ class Sampler:
     def read(self) -> _Reading:
         now = time.monotonic()
         steps, batches, issued, counts = facts.steps, facts.batches, 0, {}
+        excused = []
         for lane in facts.lanes:
             counts[lane.key] = count = lane.read()
             if not lane.background:
                 issued += count
+                if lane.last is not None and lane.last.number == count:
+                    excused += (
+                        [lane.key]
+                        if guarded("collectives", partial(_is_excused, lane.last))
+                        else []
+                    )
         reading = steps, batches, counts
         progress = steps, batches, issued, facts.milestones, facts.completions
         if progress != self.progress:
@@ -74,7 +86,7 @@ class Sampler:
         while self.due_at <= now:
             # Counters only grow, so a late reading that equals the one before it is exact.
             delayed = now - self.due_at > ON_TIME_S and reading != self.latest
-            self._readings.append((reading, delayed))
+            self._readings.append((reading, delayed, excused))
             self._unsent += 1
             self._slot += 1
             self.due_at = slot_time(self._slot) - offset_s
@@ -90,7 +102,11 @@ class Sampler:
         self._unsent = 0
         if not taken or self._offset_s is None:
             return None
-        readings = [reading for reading, _ in taken]
+        readings = [reading for reading, _, _ in taken]
+        excused: dict[str, list[int]] = {}
+        for index, (_, _, lanes) in enumerate(taken):
+            for lane in lanes:
+                excused.setdefault(lane, []).append(index)
         doubt_s, self._doubt_s = self._doubt_s, self._offset_s - self._floor_s
         return Pulse(
             slot=self._slot - len(taken),
@@ -101,8 +117,9 @@ class Sampler:
                 for key, count in readings[-1][2].items()
                 if count
             },
-            delayed=[index for index, (_, delayed) in enumerate(taken) if delayed],
+            delayed=[index for index, (_, delayed, _) in enumerate(taken) if delayed],
             doubt_s=round(doubt_s, 3),
+            excused=excused,
         )
 
     def _time_steps(self, now: float, steps: int, batches: int) -> None:
@@ -114,3 +131,18 @@ class Sampler:
             else:
                 self._paces.clear()  # the first one includes start-up, or changes the unit
             self._paced = now, steps, batches
+
+
+def _is_excused(last: Call) -> bool:
+    """Whether peers that have yet to issue this rank's last collective cost it nothing."""
+    if last.name in ("broadcast", "scatter") and last.root is not None:
+        return facts.placement is not None and last.root != facts.placement[0]
+    if last.state != "pending" or last.on_device:
+        return False
+    if any(call.awaited and not call.background for call in facts.unfinished.copy().values()):
+        return False
+    # A future's wait is not seen, and DDP's hooks leave theirs to the backward pass.
+    stack = stacks.training_stack()
+    return (
+        bool(stack) and not stacks.is_in_backward(stack) and "wait" not in stacks.source(stack[-1])
+    )

@@ -18,7 +18,6 @@ class LazyLane(Lane):
         super().__init__(group.id, group)
         #: The process cannot end before its last operation has, although it has said goodbye.
         self.outlives = outlives
-        self.last: calls.Call | None = None
         self._sites: set[object] = set()
 
     @classmethod

@@ -39,6 +39,7 @@ const KIND_LABELS = {
   comm_stalled: "Communication stalled",
   never_joined: "Never joined",
   timeout_near: "Timeout near",
+  no_progress: "No progress",
   straggler: "Straggler",
   not_syncing: "Not syncing",
 };

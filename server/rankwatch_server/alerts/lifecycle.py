@@ -1,23 +1,35 @@
-"""One lifecycle for every kind of alert. An alert's identity is its run and its kind."""
+"""One lifecycle for every kind of alert: when it fires, which moment it keeps, and when it ends.
+
+An alert is a record of one fault of some culprits. Its text, line, waiting ranks and evidence are
+those of its worst moment, which neither a recovery nor the job's shutdown replaces.
+"""
 
 from __future__ import annotations
 
+import dataclasses
 import uuid
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from rankwatch_server.diagnosis.findings import ADVISORY_KINDS, Finding
+from rankwatch_server.diagnosis.findings import ADVISORY_KINDS, Depth, Finding
+from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.verdict import Diagnosis, Verdict
 
 #: A finding may drop out for this long, as reports cross, without ending its alert.
 RESOLVE_AFTER_S = 2.0
 KEEP_AFTER_END_S = 300.0
 KEPT_ALERTS = 50
+#: A moment is worse by this factor at least, so that a large job's evidence is seldom gathered.
+WORSE = 1.15
 
-Event = Literal["fired", "escalated", "revised", "resolved"]
+#: "worsened" is a new moment that says the same of the same ranks.
+Event = Literal["fired", "escalated", "revised", "worsened", "resolved"]
 
 
 @dataclass(eq=False)
 class AlertRecord:
+    """An alert as it is stored, so a new field needs a default."""
+
     id: str
     finding: Finding
     fired_at: float
@@ -29,11 +41,18 @@ class AlertRecord:
     evidence: dict[str, Any] = field(default_factory=dict)
     stored: bool = False
 
+    def __post_init__(self) -> None:
+        # The first release's findings name no rule, and their kind said whether they block.
+        if not self.finding.rule and self.finding.kind not in ADVISORY_KINDS:
+            self.finding.blocks_since = self.finding.blocks_since or self.fired_at
+
 
 @dataclass
 class Change:
     event: Event
     alert: AlertRecord
+    #: The alert now tells of this moment, and needs its evidence.
+    is_new_moment: bool = False
 
 
 class AlertBook:
@@ -41,36 +60,139 @@ class AlertBook:
 
     def __init__(self, alerts: list[AlertRecord] | None = None) -> None:
         self.alerts = alerts or []
+        #: What ``cause`` last gave, if that was an alert's own finding and not the diagnosis's.
+        self._held: Finding | None = None
 
     @property
     def firing(self) -> list[AlertRecord]:
         return [alert for alert in self.alerts if alert.resolved_at is None]
 
-    def update(self, findings: list[Finding], now: float, ended_at: float | None) -> list[Change]:
+    def cause(self, diagnosis: Diagnosis) -> Finding | None:
+        """What blocks the run. When a hung job dies, the wreckage must not replace the reason."""
+        standing = [
+            a for a in self.alerts if a.finding.blocks and (a.resolved_at is None or a.is_cause)
+        ]
+        found, self._held = diagnosis.cause, None
+        if not standing or not _is_held(standing[-1].finding, diagnosis):
+            return found
+        situation, held = diagnosis.situation, standing[-1].finding
+        failed = any(wait.failed for wait in situation.graph.waits)
+        if failed or not (situation.live and situation.graph.waits):
+            severity = "critical" if failed and not situation.interrupted else held.severity
+            timeout_at = held.timeout_at if not situation.wrecked_at else None
+            held = dataclasses.replace(held, severity=severity, timeout_at=timeout_at)
+        self._held = held
+        return held
+
+    def update(self, verdict: Verdict, now: float, ended_at: float | None) -> list[Change]:
+        is_forgotten = ended_at is not None and now - ended_at >= KEEP_AFTER_END_S
+        findings = [] if is_forgotten else verdict.findings
         if not findings and not self.alerts:
             return []
-        if ended_at is not None and now - ended_at >= KEEP_AFTER_END_S:
-            findings = []
-        firing = {alert.finding.kind: alert for alert in self.firing}
-        changes = [self._apply(f, firing.pop(f.kind, None), now) for f in findings]
-        replaced = ended_at is not None or any(f.kind not in ADVISORY_KINDS for f in findings)
-        resolved = [a for a in firing.values() if replaced or now - a.found_at >= RESOLVE_AFTER_S]
-        for alert in resolved:
-            alert.resolved_at = now
+        unmatched, changes = self.firing, []
+        for finding in (*findings, *verdict.muted):
+            alert = next((each for each in unmatched if _continues(each.finding, finding)), None)
+            if alert is not None:
+                unmatched.remove(alert)
+                alert.found_at = now
+            if not any(finding is each for each in verdict.muted):
+                changes.append(self._apply(finding, alert, now))
+        is_replaced = ended_at is not None or any(finding.blocks for finding in findings)
+        resolved = []
+        for alert in unmatched:
+            if alert.finding.rule in verdict.diagnosis.failures and ended_at is None:
+                alert.found_at = now
+            elif is_replaced or now - alert.found_at >= RESOLVE_AFTER_S:
+                alert.resolved_at, alert.is_cause = now, alert.is_cause and is_forgotten
+                resolved.append(Change("resolved", alert))
         for alert in self.firing:
             alert.is_cause = ended_at is not None
-        while len(self.alerts) > KEPT_ALERTS:
-            self.alerts.remove(next(a for a in self.alerts if a.resolved_at is not None))
-        return [*(Change("resolved", alert) for alert in resolved), *filter(None, changes)]
+        for alert in [each for each in self.alerts if each.resolved_at is not None]:
+            if len(self.alerts) > KEPT_ALERTS:
+                self.alerts.remove(alert)
+        return [*resolved, *filter(None, changes)]
 
     def _apply(self, finding: Finding, alert: AlertRecord | None, now: float) -> Change | None:
         if alert is None:
-            alert = AlertRecord(uuid.uuid4().hex[:16], finding, now, now)
-            self.alerts.append(alert)
-            return Change("fired", alert)
-        before, alert.finding, alert.found_at = alert.finding, finding, now
-        if (before.severity, finding.severity) == ("warning", "critical"):
-            return Change("escalated", alert)
-        if (before.culprits, before.location) != (finding.culprits, finding.location):
-            return Change("revised", alert)
-        return None
+            self.alerts.append(alert := AlertRecord(uuid.uuid4().hex[:16], finding, now, now))
+            return Change("fired", alert, True)
+        kept = alert.finding
+        escalates = (kept.severity, finding.severity) == ("warning", "critical")
+        if finding is self._held:
+            alert.finding = finding
+            return Change("escalated", alert) if escalates else None
+        if not _is_worse(finding, kept):
+            # What is still to come is no part of the record.
+            alert.finding = dataclasses.replace(
+                kept,
+                timeout_at=finding.timeout_at,
+                expected_at=finding.expected_at,
+                blocks_since=finding.blocks_since and kept.blocks_since,
+            )
+            return None
+        alert.finding = finding
+        is_same = (kept.culprits, kept.location) == (finding.culprits, finding.location)
+        return Change(
+            "escalated" if escalates else "worsened" if is_same else "revised", alert, True
+        )
+
+
+def _continues(kept: Finding, found: Finding) -> bool:
+    """More ranks may join a fault, and some may recover. Other culprits are another alert."""
+    if (kept.kind, kept.subject) != (found.kind, found.subject):
+        return False
+    before, after = set(kept.culprits), set(found.culprits)
+    if after >= before:
+        return bool(before) or not after
+    escalates = (kept.severity, found.severity) == ("warning", "critical")
+    return bool(after) and after < before and (kept.is_unsure or not escalates)
+
+
+def _is_worse(found: Finding, kept: Finding) -> bool:
+    def gravity(each: Finding) -> tuple[object, ...]:
+        return (
+            each.severity == "critical",
+            each.blocks,
+            each.depth,
+            not each.is_unsure,
+            len(each.culprits),
+        )
+
+    if gravity(found) != gravity(kept):
+        return gravity(found) > gravity(kept)
+    if found.blocks and len(found.waiting) != len(kept.waiting):
+        return len(found.waiting) > len(kept.waiting) and found.harm >= kept.harm
+    return found.harm > kept.harm * WORSE
+
+
+def _is_held(held: Finding, diagnosis: Diagnosis) -> bool:
+    situation, found = diagnosis.situation, diagnosis.cause
+    if held.rule in diagnosis.failures:
+        return found is None or found.depth <= held.depth
+    if not situation.wrecked_at and not situation.interrupted:
+        # That nobody is heard does not show that the hang is over.
+        return not situation.live and bool(situation.who_is("silent"))
+    if found is not None and _supersedes(found, held, situation):
+        return False
+    wrecked_at = min(situation.wrecked_at, default=situation.now)
+    over_at, waiting = wrecked_at + situation.thresholds.survivors_s, set(held.waiting)
+    went_on = any(facts.rank in waiting and facts.moved_at > over_at for facts in situation.live)
+    return not went_on or bool(situation.graph.waits or situation.raised)
+
+
+def _supersedes(found: Finding, held: Finding, situation: Situation) -> bool:
+    """Whether a finding on a wrecked job tells more than the one from before."""
+    if held.kind == "rank_gone":  # the deaths are only now being pieced together
+        return found.depth >= max(held.depth, Depth.INTERRUPTION) or (
+            found.depth >= Depth.DEPARTURE and not situation.interrupted
+        )
+    if situation.interrupted:
+        return False
+    if found.kind == held.kind:
+        return found.culprits == held.culprits and bool(situation.live)
+    # The suspect itself has died, and its peers were there to notice.
+    died = found.depth == Depth.EXCEPTION or (
+        found.depth == Depth.DEPARTURE and bool(found.waiting)
+    )
+    is_suspect = set(found.culprits) <= set(held.culprits) or held.depth == Depth.UNEXPLAINED
+    return died and is_suspect and held.depth <= Depth.STALL

@@ -11,7 +11,7 @@ from rankwatch_server.diagnosis.findings import Kind, Severity
 
 def notice(change: Change, link: str, now: float) -> str | None:
     finding = change.alert.finding
-    if change.event == "revised":
+    if change.event in ("revised", "worsened"):
         return None
     if change.event == "resolved":
         return f"resolved: {finding.kind}"

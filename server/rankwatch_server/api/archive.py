@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import sys
 
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from rankwatch_server.api.context import NOT_FOUND, CurrentMonitor, CurrentRun, Problem
 from rankwatch_server.archiving import exchange
 from rankwatch_server.ingest import clocks
-from rankwatch_server.store.reader import AlertFilter
+from rankwatch_server.store.reader import AlertFilter, DamagedRunError
 from rankwatch_server.views import models
 
 router = APIRouter(prefix="/runs", tags=["runs"])
@@ -68,12 +69,16 @@ async def import_run(monitor: CurrentMonitor, request: Request) -> models.Run:
 
 
 @router.delete("/{run_id}", status_code=204, responses=NOT_FOUND | {409: {"model": Problem}})
-async def delete_run(monitor: CurrentMonitor, run: CurrentRun) -> None:
+async def delete_run(monitor: CurrentMonitor, run_id: str) -> None:
     """Also deletes its alerts and its history."""
-    if run.seats or run.ended_at is None:
-        raise HTTPException(409, f"Run {run.snapshot.id} is still going on.")
-    if await monitor.other_judge(run.snapshot.id) is not None:
+    with contextlib.suppress(DamagedRunError):
+        run = await monitor.find(run_id)
+        if run is None:
+            raise HTTPException(404, f"There is no run {run_id!r}.")
+        if run.seats or run.ended_at is None:
+            raise HTTPException(409, f"Run {run_id} is still going on.")
+    if await monitor.other_judge(run_id) is not None:
         raise HTTPException(
-            409, f"Another server holds the job of run {run.snapshot.id}: ask through the balancer."
+            409, f"Another server holds the job of run {run_id}: ask through the balancer."
         )
-    await monitor.delete(run.snapshot.id)
+    await monitor.delete(run_id)

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.live.run import LiveRun
+from rankwatch_server.store.reader import DamagedRunError
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ class Problem(BaseModel):
     detail: str
 
 
-NOT_FOUND: dict[int | str, dict[str, Any]] = {404: {"model": Problem}}
+NOT_FOUND: dict[int | str, dict[str, Any]] = {code: {"model": Problem} for code in (404, 410)}
 
 
 async def _monitor(connection: HTTPConnection) -> Monitor:
@@ -33,7 +34,10 @@ CurrentMonitor = Annotated[Monitor, Depends(_monitor)]
 
 
 async def _run(run_id: str, monitor: CurrentMonitor) -> LiveRun:
-    run = await monitor.find(run_id)
+    try:
+        run = await monitor.find(run_id)
+    except DamagedRunError as error:
+        raise HTTPException(410, f"{error}. It can be deleted.") from None
     if run is None:
         raise HTTPException(404, f"There is no run {run_id!r}.")
     return run

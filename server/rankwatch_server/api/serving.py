@@ -19,7 +19,7 @@ from rankwatch_server.ingest.limits import MAX_MESSAGE_BYTES
 from rankwatch_server.ingest.upgrade import websocket_protocol
 from rankwatch_server.live.monitor import Monitor
 from rankwatch_server.settings import Settings
-from rankwatch_server.store.database import open_database
+from rankwatch_server.store.database import StoreError, claim_for_a_server, open_database
 
 BACKLOG = 8192
 WEBSOCKETS: dict[str, Any] = {
@@ -44,7 +44,12 @@ class Server(uvicorn.Server):
         # What was bound decides, not what was typed: a name may stand for any address.
         bound, port = self._listener.getsockname()[:2]
         exposed = not ipaddress.ip_address(bound).is_loopback
-        database = open_database(settings.db)
+        try:
+            database = open_database(settings.db)
+            self._claim = claim_for_a_server(database)
+        except StoreError:
+            self._listener.close()
+            raise
         self.token, self.token_is_new = tokens.choose(settings, exposed=exposed)
         loopback = _LOOPBACK_OF_WILDCARD.get(bound)
         #: For other machines, for this one, and for people.

@@ -123,7 +123,7 @@ def _rows(
         if alert.resolved_at is None:  # this server will never see it end
             alert.resolved_at, alert.is_cause = max(alert.fired_at, saved.judged_at), True
         alert_views.whole(snapshot.job, snapshot.id, alert)
-    run = LiveRun.restore(saved, export.alerts[-KEPT_ALERTS:], thresholds, saved.judged_at)
+    run = LiveRun.restore(saved, export.alerts[-KEPT_ALERTS:], thresholds)
     run.detail(saved.judged_at)
     stacks.stacks(snapshot, run.culprits())
     for rank in snapshot.ranks:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from enum import IntEnum
+from typing import Any, Literal, TypedDict
 
 from rankwatch.protocol import Frame
 
@@ -19,6 +20,7 @@ Kind = Literal[
     "timeout_near",
     "straggler",
     "not_syncing",
+    "no_progress",
 ]
 Severity = Literal["warning", "critical"]
 RunState = Literal["starting", "running", "blocked", "finished", "failed", "stopped"]
@@ -27,13 +29,38 @@ RankState = Literal[
 ]
 
 ENDED_STATES: tuple[RunState, ...] = ("finished", "failed", "stopped")
-#: Kinds that describe a job that still advances. The others say why it has stopped.
+#: Kinds that never block, the most urgent first.
 ADVISORY_KINDS: tuple[Kind, ...] = ("uneven_loaders", "out_of_step", "straggler", "not_syncing")
+
+
+class Depth(IntEnum):
+    """How far back a finding traces a hang. Of two that block, the shallower is a symptom."""
+
+    UNEXPLAINED = 0
+    SLOW_WORK = 1
+    TRANSPORT = 2
+    STALL = 3
+    ABSENCE = 4
+    INTERRUPTION = 5
+    DEPARTURE = 6
+    PROGRAM = 7
+    DATA = 8
+    EXCEPTION = 9
+    LAUNCH = 10
+
+
+class Text(TypedDict):
+    """The part of a finding that people read."""
+
+    summary: str
+    why: str
+    next: str
+    location: Frame | None
 
 
 @dataclass
 class Finding:
-    """One fault. A run has at most one finding of each kind."""
+    """One fault, at one moment. Findings are stored, so a new field needs a default."""
 
     kind: Kind
     severity: Severity
@@ -45,4 +72,23 @@ class Finding:
     location: Frame | None = None
     timeout_at: float | None = None
     expected_at: float | None = None
+    #: Figures for the API. Nothing reads them back.
     details: dict[str, Any] = field(default_factory=dict)
+    #: Set while it explains ranks that are waiting now, or a death. Only then does it mute others,
+    #: make the run "blocked", or let ``--stop-on-hang`` act.
+    blocks_since: float | None = None
+    depth: Depth = Depth.UNEXPLAINED
+    #: How bad this moment is, in a unit of the rule's own. An alert keeps its worst.
+    harm: float = 0.0
+    #: The culprits are only candidates, and a later finding may narrow them down.
+    is_unsure: bool = False
+    #: Tells apart faults of one kind and the same culprits.
+    subject: str = ""
+    #: A finding of these kinds on the same ranks would say nothing new.
+    accounts_for: list[Kind] = field(default_factory=list)
+    #: Filled in by the engine.
+    rule: str = ""
+
+    @property
+    def blocks(self) -> bool:
+        return self.blocks_since is not None

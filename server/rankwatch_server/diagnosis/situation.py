@@ -5,34 +5,43 @@ from __future__ import annotations
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.findings import Finding, Kind, RankState, Severity
+from rankwatch_server.diagnosis.findings import RankState, Severity
+from rankwatch_server.diagnosis.loops import divergence
 from rankwatch_server.diagnosis.loops.cohorts import find_cohorts, lanes_off_beat
+from rankwatch_server.diagnosis.loops.divergence import Divergence
 from rankwatch_server.diagnosis.presence import Absence, Presence, find_presence
-from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot, place_of
 from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.diagnosis.timing.lateness import Lateness
-from rankwatch_server.diagnosis.waits.graph import Graph, Wait, waiters_of
+from rankwatch_server.diagnosis.waits.graph import Graph, Wait, first_timeout, waiters_of
 
 MANY_RANKS = 8
+#: A wait that has ended before at the same line gets this many times its longest length.
+KNOWN_WAIT_TIMES = 3
+#: A socket can close this long after its process's peers have noticed the death.
+CLOSING_S = 1.0
+#: A wait is taken to go on for this long after it was last reported. Reports may be seconds apart.
+PRESUMED_S = 1.5
 
 
 @dataclass
 class Memory:
     """What one diagnosis hands to the next."""
 
-    findings: list[Finding] = field(default_factory=list)
     absences: dict[int, Absence] = field(default_factory=dict)
-    #: Loops whose forecast did not come true.
-    survived: list[str] = field(default_factory=list)
-    #: The first skipped batch. It outlasts its alert, since it explains the hang that follows.
-    divergence: Finding | None = None
-    #: A fingerprint of all ranks' remembered operations, if they were found to agree.
-    agreed: int | None = None
+    first_divergence: Divergence | None = None
+    #: Who waited for whom when the job was last whole, in words.
+    last_wait: str = ""
+    #: Each rule's own state, as plain data.
+    states: dict[str, Any] = field(default_factory=dict)
 
 
 class Situation:
+    """The facts that rules share. No rule changes them."""
+
     def __init__(
         self,
         snapshot: Snapshot,
@@ -43,9 +52,7 @@ class Situation:
     ) -> None:
         self.snapshot, self.ranks = snapshot, snapshot.ranks
         self.thresholds, self.lateness, self.now = thresholds, lateness, now
-        self.before = before
-        self.presence, absences = find_presence(snapshot, before.absences, now)
-        self.memory = Memory([], absences, list(before.survived), before.divergence)
+        self.presence, self.absences = find_presence(snapshot, before.absences, now)
         self.graph = Graph(snapshot, self.presence, now)
         all_live = set(self.presence.values()) == {"live"}
         self.live = list(self.ranks.values()) if all_live else self.who_is("live")
@@ -59,14 +66,22 @@ class Situation:
         lanes = self.lanes_off_beat = lanes_off_beat(self.ranks.values())
         #: The only cohorts whose members may differ in their beat.
         self.cohorts_off_beat = find_cohorts(self.ranks.values(), lanes) if lanes else []
+        self.divergence = divergence.follow(
+            before.first_divergence, self.ranks, self.cohorts_off_beat
+        )
+        #: When each rank that has failed, gone or been cut off did so.
+        self.wrecked_at = [
+            facts.error_at or facts.left_at or facts.at
+            for facts in (self.raised if all_live else self.ranks.values())
+            if self.states[facts.rank] in ("failed", "gone") or facts.stale
+        ]
+        self.interrupted = [
+            x for x in self.raised if x.report.error and x.report.error.cause == "interrupt"
+        ]
+        #: False for dumps, which show one moment and no thread.
+        self.shows_activity = not snapshot.recorded
         self._blocked_s = max(thresholds.blocked_s, 2 * self.step_s)
         self._stall_s = max(thresholds.stall_s, thresholds.stall_steps * self.step_s)
-
-    def previous(self, kind: Kind) -> Finding | None:
-        for finding in self.before.findings:
-            if finding.kind == kind:
-                return finding
-        return None
 
     def who_is(self, *kinds: Presence) -> list[RankFacts]:
         ranks = self.ranks
@@ -83,6 +98,48 @@ class Situation:
         if self.snapshot.recorded:
             return 0.0
         return _within_timeout(self._stall_s, wait)
+
+    def idle_s(self, facts: RankFacts, wait: Wait | None = None) -> float:
+        """How long this rank may idle at its line."""
+        known_s = self.snapshot.ended_waits_s.get(place_of(facts.report.activity.where), 0.0)
+        return max(self.stall_s(wait), _within_timeout(KNOWN_WAIT_TIMES * known_s, wait))
+
+    def timeout_at(self, waits: list[Wait]) -> float | None:
+        return None if self.snapshot.recorded else first_timeout(waits)
+
+    def timeout_used(self, wait: Wait) -> float:
+        """From 0 to 1. A waiter that failed early lost a peer, and did not time out."""
+        if not wait.timeout_s or self.snapshot.recorded:
+            return 0.0
+        unheard_s = 0.0 if wait.failed else min(self.now - wait.confirmed_at, PRESUMED_S)
+        return min(1.0, (wait.age_s + unheard_s) / wait.timeout_s)
+
+    def has_passed(self, seconds: float, since: float) -> bool:
+        """For waiting for more reports, of which dumps have none to come."""
+        return self.snapshot.recorded or self.now - since >= seconds
+
+    def since(self, waits: list[Wait]) -> float:
+        """When the first of these waits began."""
+        return min((wait.since for wait in waits), default=self.now)
+
+    def is_cancelled(self) -> bool:
+        """Ctrl-C reaches every rank, although some may be too deep in C code to notice."""
+        if not self.interrupted or len(self.interrupted) < min(2, len(self.ranks)):
+            return False
+        first_at = min(facts.error_at or 0.0 for facts in self.interrupted)
+        return not any(
+            error.cause == "own" and (facts.error_at or 0.0) < first_at - CLOSING_S
+            for facts in self.raised
+            if (error := facts.report.error)
+        )
+
+    def worked_at(self) -> float | None:
+        """When a rank that is waited for last did any work, or any live rank if none is."""
+        awaited = self.graph.roots if self.graph.waits else self.ranks
+        live = [self.ranks[rank] for rank in awaited if self.presence[rank] == "live"]
+        if any(facts.report.activity.busy for facts in live):
+            return self.now
+        return max((facts.at - facts.report.activity.idle_s for facts in live), default=None)
 
     def connect_s(self, wait: Wait) -> float:
         """How long making a communicator may take."""

@@ -17,6 +17,10 @@ KEPT_FIRST_PASSES = 8
 KEPT_PASSES = 48
 KEPT_FIRSTS = 32
 KEPT_TRAIL = 12
+KEPT_PASS_TIMES = 32
+KEPT_LINES = 64
+CURRENT_S = 1.0
+IN_COMMUNICATION = ("communicating", "backward", "device")
 #: A wait that fails after this share of its timeout has timed out.
 TIMED_OUT = 0.9
 
@@ -69,8 +73,17 @@ class RankFacts:
     rhythm_prints: dict[str, int] = field(default_factory=dict)
     group_prints: dict[str, int] = field(default_factory=dict)
     length_print: int | None = None
+    #: When its latest passes were first heard of.
+    pass_times: list[float] = field(default_factory=list)
+    #: While it is quiet: since when it has stood at its line, and when it last read or wrote.
+    stood_at: float = 0.0
+    io_at: float = 0.0
+    #: The lines at which it has idled since it last advanced, and how long it had by then.
+    idled_s: dict[str, float] = field(default_factory=dict)
 
     def absorb(self, report: Report, at: float) -> None:
+        if report.activity.doing != "working":
+            self._absorb_standstill(report, at)
         self.report, self.at = report, at
         if report.error is None:
             self.error_at = None
@@ -96,12 +109,25 @@ class RankFacts:
         if report.evidence is not None or report.firsts:
             self._absorb_operations(report, at)
 
+    def _absorb_standstill(self, report: Report, at: float) -> None:
+        now, before = report.activity, self.report.activity
+        if before.doing == "working" or at - report.quiet_s > self.at:
+            self.stood_at = at - report.quiet_s
+        elif place_of(now.where) != place_of(before.where):
+            self.stood_at = at
+        if now.does_io:
+            self.io_at = at
+        idles = not now.busy and now.doing not in IN_COMMUNICATION
+        if idles and now.where is not None and len(self.idled_s) < KEPT_LINES:
+            self.idled_s[place_of(now.where)] = now.idle_s
+
     def _absorb_passes(self, changed: list[Pass]) -> None:
         passes, goes_on = self.passes, True
         for each in changed:
             if each.number not in passes:
                 self.loops.pop(loop := loop_of(each), None)
                 self.loops[loop] = each.number
+                self.pass_times = [*self.pass_times[1 - KEPT_PASS_TIMES :], self.at]
                 goes_on = False
             elif goes_on:
                 known = passes[each.number]
@@ -165,6 +191,10 @@ class RankFacts:
     def collectives(self) -> int:
         return sum(n for lane, n in self.report.lanes.items() if not self.is_background(lane))
 
+    def is_current(self, taken_at: float) -> bool:
+        """Whether what was sampled then still shows the rank: it has hardly advanced since."""
+        return taken_at >= self.moved_at - CURRENT_S
+
     def is_background(self, lane: str) -> bool:
         group = self.groups.get(lane)
         return group is not None and group.background
@@ -221,6 +251,20 @@ class Snapshot:
     recorded: bool = False
     #: A copy, made while the run went on elsewhere.
     exported: bool = False
+    #: The longest wait at each line after which the rank went on.
+    ended_waits_s: dict[str, float] = field(default_factory=dict)
+
+    def absorb(self, facts: RankFacts, report: Report, at: float) -> None:
+        if facts.idled_s and at - report.quiet_s > facts.at:
+            # It ended between two reports.
+            unseen_s = min(at - facts.at, self.interval_s)
+            idled, facts.idled_s, ended = facts.idled_s, {}, self.ended_waits_s
+            for place, idle_s in idled.items():
+                ended[place] = max(ended.pop(place, 0.0), idle_s + unseen_s)
+            for place in list(ended)[:-KEPT_LINES]:
+                del ended[place]
+        self.ranks[facts.rank] = facts
+        facts.absorb(report, at)
 
     def members(self, group: Group | None) -> list[int]:
         if group is None or not group.members:
@@ -231,6 +275,10 @@ class Snapshot:
             if len(found) >= self.world_size:
                 break
         return found
+
+
+def place_of(frame: Frame | None) -> str:
+    return "" if frame is None else f"{frame.file}:{frame.line}"
 
 
 def loop_of(loader_pass: Pass) -> str:

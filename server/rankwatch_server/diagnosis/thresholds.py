@@ -24,6 +24,9 @@ class Thresholds(BaseModel):
     connect_s: float = Field(
         180.0, gt=0, description="Seconds that NCCL may take to make a communicator and connect."
     )
+    no_progress_s: float = Field(
+        300.0, gt=0, description="Seconds without progress or I/O, or half the timeout if sooner."
+    )
     survivors_s: float = Field(
         2.0, ge=0, description="Seconds to wait for the others' last reports when a rank goes."
     )

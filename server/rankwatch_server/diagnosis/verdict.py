@@ -1,16 +1,19 @@
-"""Runs the rules over a snapshot, and lets a cause mute its symptoms."""
+"""Runs every rule over a snapshot, and draws the run's verdict from what they find."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from rankwatch_server.diagnosis.findings import ADVISORY_KINDS, ENDED_STATES, Finding, RunState
+import msgspec
+
+from rankwatch_server.diagnosis.findings import ENDED_STATES, Finding, RunState
 from rankwatch_server.diagnosis.rules import (
     collective_mismatch,
     comm_stalled,
     never_joined,
+    no_progress,
     not_syncing,
     out_of_step,
     rank_exhausted,
@@ -20,47 +23,78 @@ from rankwatch_server.diagnosis.rules import (
     timeout_near,
     uneven_loaders,
 )
+from rankwatch_server.diagnosis.run_state import is_quiet, run_state
 from rankwatch_server.diagnosis.situation import Memory, Situation
 from rankwatch_server.diagnosis.snapshot import Snapshot
 from rankwatch_server.diagnosis.text import status
 from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.diagnosis.timing.lateness import Lateness
 
-Rule = Callable[[Situation], Finding | None]
 
-#: Why a job has stopped. The first that applies is the cause; the rest would be its symptoms.
-CAUSES: tuple[Rule, ...] = (
-    never_joined.find_conflict,
-    rank_gone.find_exception,
-    rank_exhausted.find,
-    collective_mismatch.find,
-    rank_gone.find_departure,
-    never_joined.find,
-    rank_stalled.find,
-    comm_stalled.find,
-    timeout_near.find,
-)
-#: What is wrong with a job that still advances.
-ADVISORIES: tuple[Rule, ...] = (
-    out_of_step.find,
-    uneven_loaders.find,
-    straggler.find,
-    not_syncing.find,
-)
+class Rule(NamedTuple):
+    """``find`` takes the situation and, if the rule has one, its own state, which it may change."""
+
+    find: Callable[..., Finding | list[Finding] | None]
+    state: type | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.find.__module__.rpartition('.')[2]}.{self.find.__name__}"
+
+
+#: Their order means nothing.
+RULES = [
+    Rule(collective_mismatch.find, collective_mismatch.State),
+    Rule(comm_stalled.find),
+    Rule(never_joined.find),
+    Rule(never_joined.find_conflict),
+    Rule(no_progress.find),
+    Rule(not_syncing.find, not_syncing.State),
+    Rule(out_of_step.find),
+    Rule(rank_exhausted.find),
+    Rule(rank_gone.find_departure),
+    Rule(rank_gone.find_exception),
+    Rule(rank_stalled.find),
+    Rule(straggler.find, straggler.State),
+    Rule(timeout_near.find),
+    Rule(uneven_loaders.find, uneven_loaders.State),
+]
+
+
+@dataclass
+class Diagnosis:
+    """What the rules have found at one moment."""
+
+    situation: Situation
+    memory: Memory
+    findings: list[Finding] = field(default_factory=list)
+    #: The rules that raised, by name. What they had found before stands.
+    failures: dict[str, Exception] = field(default_factory=dict)
+
+    @property
+    def cause(self) -> Finding | None:
+        """The deepest finding that blocks. Any other is its symptom."""
+        blocking = [finding for finding in self.findings if finding.blocks]
+        return max(blocking, key=lambda each: (each.depth, each.rule), default=None)
 
 
 @dataclass
 class Verdict:
+    """How a run stands."""
+
     state: RunState
     status: str
     #: Live, but not advancing.
     quiet: bool
+    #: The cause, if there is one, comes first.
     findings: list[Finding]
-    situation: Situation
+    #: Findings that raise no alert while the run is blocked, and end none.
+    muted: list[Finding]
+    diagnosis: Diagnosis
 
     @property
-    def memory(self) -> Memory:
-        return self.situation.memory
+    def situation(self) -> Situation:
+        return self.diagnosis.situation
 
 
 def diagnose(
@@ -69,64 +103,62 @@ def diagnose(
     memory: Memory | None = None,
     thresholds: Thresholds | None = None,
     lateness: Lateness | None = None,
-) -> Verdict:
-    situation = Situation(snapshot, memory or Memory(), thresholds or Thresholds(), lateness, now)
-    advisories = [finding for rule in ADVISORIES if (finding := rule(situation))]
-    cause = _keep_first_cause(situation, _first_cause(situation))
-    if cause is not None and snapshot.recorded:
-        cause.timeout_at = None
-    state = status.run_state(situation, cause)
-    over = state in ENDED_STATES and not snapshot.recorded
-    if over or (cause is not None and cause.severity == "critical"):
-        advisories = []
-    findings = situation.memory.findings = [cause, *advisories] if cause else advisories
-    text = cause.summary if cause else status.describe(situation, state)
-    return Verdict(state, text, status.is_quiet(situation, state), findings, situation)
+) -> Diagnosis:
+    before = memory or Memory()
+    situation = Situation(snapshot, before, thresholds or Thresholds(), lateness, now)
+    is_whole = not (situation.wrecked_at or situation.interrupted or situation.departed)
+    last_wait = status.known_wait(situation) if is_whole else before.last_wait
+    found = Diagnosis(situation, Memory(situation.absences, situation.divergence, last_wait))
+    for rule in RULES:
+        try:
+            findings, state = _apply(rule, situation, before.states.get(rule.name))
+        except Exception as error:
+            found.failures[rule.name] = error  # it starts afresh, in case its state was the reason
+            continue
+        found.findings += findings
+        if state is not None:
+            found.memory.states[rule.name] = state
+    found.findings.sort(key=lambda finding: finding.rule)
+    return found
 
 
-def _first_cause(situation: Situation) -> Finding | None:
-    for rule in CAUSES:
-        if finding := rule(situation):
-            return finding
-    return None
+def _apply(rule: Rule, situation: Situation, stored: Any) -> tuple[list[Finding], Any]:
+    state: Any = None
+    if rule.state is None:
+        found = rule.find(situation)
+    else:
+        state = msgspec.convert(stored or {}, rule.state)
+        found = rule.find(situation, state)
+    findings = [] if found is None else found if isinstance(found, list) else [found]
+    for finding in findings:
+        finding.rule = rule.name
+    return findings, msgspec.to_builtins(state)
 
 
-def _keep_first_cause(situation: Situation, found: Finding | None) -> Finding | None:
-    """When a hung job times out or is killed, the wreckage must not replace the reason."""
-    held = next((f for f in situation.before.findings if f.kind not in ADVISORY_KINDS), None)
-    if held is None:
-        return found
-    wrecked = [
-        facts.error_at or facts.left_at or facts.at
-        for facts in situation.ranks.values()
-        if situation.states[facts.rank] in ("failed", "gone") or facts.stale
+def conclude(diagnosis: Diagnosis, cause: Finding | None) -> Verdict:
+    """``cause`` is the diagnosis's own, or an earlier one that the alerts' lifecycle holds."""
+    situation = diagnosis.situation
+    state = run_state(situation, cause)
+    others = _unaccounted([each for each in diagnosis.findings if not each.blocks])
+    # Wrong results stay wrong whatever becomes of the job. A warning is about how it goes on.
+    lasting = [each for each in others if each.severity == "critical"]
+    warnings = [each for each in others if each.severity != "critical"]
+    is_over = state in ENDED_STATES and situation.shows_activity
+    if is_over or (cause is not None and cause.severity == "critical"):
+        warnings = []
+    quiet = is_quiet(situation, state)
+    if cause is not None:
+        return Verdict(state, cause.summary, quiet, [cause, *lasting], warnings, diagnosis)
+    text = status.describe(situation, state, diagnosis.memory.last_wait)
+    return Verdict(state, text, quiet, [*lasting, *warnings], [], diagnosis)
+
+
+def _unaccounted(findings: list[Finding]) -> Iterable[Finding]:
+    return [
+        each
+        for each in findings
+        if not any(
+            each.kind in other.accounts_for and set(each.culprits) <= set(other.culprits)
+            for other in findings
+        )
     ]
-    if not wrecked:  # that nobody is heard does not show that the hang is over
-        return held if not situation.live and situation.who_is("silent") else found
-    if found is not None and _supersedes(situation, found, held):
-        return found
-    over_at, waiting = min(wrecked) + situation.thresholds.survivors_s, set(held.waiting)
-    recovered = not situation.graph.waits and any(
-        facts.rank in waiting and facts.moved_at > over_at for facts in situation.live
-    )
-    if recovered and not situation.raised:
-        return found
-    if (
-        situation.live
-        and situation.graph.waits
-        and not any(w.failed for w in situation.graph.waits)
-    ):
-        return held
-    severity = "critical" if any(wait.failed for wait in situation.graph.waits) else held.severity
-    return dataclasses.replace(held, severity=severity, timeout_at=None)
-
-
-def _supersedes(situation: Situation, found: Finding, held: Finding) -> bool:
-    if held.kind == "rank_gone":
-        return found.kind in ("rank_gone", "rank_exhausted", "collective_mismatch")
-    if found.kind == held.kind:
-        return found.culprits == held.culprits and bool(situation.live)
-    # The suspect itself has died, and its peers were there to notice.
-    died = found.kind == "rank_gone" and (found.details.get("raised") or found.waiting)
-    recoverable = held.kind in ("rank_stalled", "timeout_near")
-    return bool(died) and recoverable and set(found.culprits) <= set(held.culprits)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 
-_EPOCH_S = time.time() - time.monotonic()
+_epoch_s = time.time() - time.monotonic()
 
+#: A wall clock that is further ahead than this has gone on while the machine was suspended.
+MAX_BEHIND_S = 5.0
 READINGS_IN_A_WINDOW = 30
 TOLERANCE_S = 0.002
 #: A rank whose messages were held up is told too large an offset. It reads its counters early and
@@ -19,8 +21,18 @@ MAX_OFFSETS_PER_S = 500
 
 
 def now() -> float:
-    """Seconds since the epoch, which never jump: a stepped wall clock would look like silence."""
-    return time.monotonic() + _EPOCH_S
+    """Seconds since the epoch. They jump only in ``follow_wall_clock``, and never go back."""
+    return time.monotonic() + _epoch_s
+
+
+def follow_wall_clock() -> float:
+    """Gives the seconds that were skipped, which the caller must not take for silence."""
+    global _epoch_s
+    behind_s = time.time() - now()
+    if behind_s <= MAX_BEHIND_S:
+        return 0.0
+    _epoch_s += behind_s
+    return behind_s
 
 
 class RankClock:

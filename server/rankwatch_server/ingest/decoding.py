@@ -21,6 +21,7 @@ from rankwatch.protocol import (
     MAX_ITEMS,
     MAX_TEXT,
     VERSION,
+    Error,
     Frame,
     Group,
     Message,
@@ -29,6 +30,7 @@ from rankwatch.protocol import (
     Stack,
 )
 from rankwatch_server.ingest.limits import MAX_ITEMS_OF, RefusedError
+from rankwatch_server.ingest.redaction import redact_code, redact_message
 
 SHARED_PARTS, MAX_SHARED_BYTES = 1024, 1 << 15
 _SHARED_FIELDS = {(Op, "site"), (Op, "shapes")}
@@ -40,6 +42,18 @@ _BOUNDED: dict[Any, Any] = {
     Stack: msgspec.Raw,
     Group: msgspec.Raw,
 }
+
+
+def _redact_frame(frame: Frame) -> None:
+    frame.code = redact_code(frame.code)
+
+
+def _redact_error(error: Error) -> None:
+    error.message = redact_message(error.message)
+
+
+#: Here, so that no secret gets as far as the database, a page or a notice.
+_REDACTIONS: dict[type, Any] = {Frame: _redact_frame, Error: _redact_error}
 
 
 def decode(data: bytes | str) -> Message:
@@ -135,7 +149,10 @@ def _mirror(kind: type) -> type:
         (f.name, _bounded(hints[f.name], MAX_ITEMS_OF.get(f.name, MAX_ITEMS)), _default(f))
         for f in dataclasses.fields(kind)
     ]
-    return msgspec.defstruct(kind.__name__, fields, kw_only=True, omit_defaults=True, gc=False)
+    namespace = {"__post_init__": _REDACTIONS[kind]} if kind in _REDACTIONS else {}
+    return msgspec.defstruct(
+        kind.__name__, fields, namespace=namespace, kw_only=True, omit_defaults=True, gc=False
+    )
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:

@@ -41,19 +41,21 @@ def local_server(host: str, port: int) -> Iterator[tuple[str, bool]]:
             return
         with _serving(choice) as said:
             if said.startswith("http://"):
-                yield _adopt(*said.split()), True
+                yield _adopt(*said.split("\t")), True
                 return
         if not said.startswith(f"port {port} is in use"):
             break
     raise NoServerError(said or "it did not come up; `rankwatch serve` will show why")
 
 
-def _adopt(url: str, token: str = "", is_new: str = "") -> str:
+def _adopt(url: str, token: str = "", is_new: str = "", own_file: str = "") -> str:
     """The job and our own requests both take the token from the environment."""
     if token:
         os.environ["RANKWATCH_TOKEN"] = token
     if is_new:
         say(f"The dashboard asks for this token: {token}")
+    if own_file:
+        say(f"Another server is using the database, so this run is kept in {own_file}.")
     return url
 
 

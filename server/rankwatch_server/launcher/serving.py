@@ -13,7 +13,7 @@ import time
 
 from rankwatch_server.api.configuring import SettingError, read_settings
 from rankwatch_server.api.serving import ListenError, Server
-from rankwatch_server.store.database import StoreError
+from rankwatch_server.store.database import InUseError, StoreError
 
 #: For the verdict on ranks that have only just gone.
 JUDGING_S = 5.0
@@ -21,13 +21,23 @@ JUDGING_S = 5.0
 
 def main(port: int) -> None:
     try:
-        server = Server(read_settings(port=port))
+        server, own_file = _start(port)
     except (ListenError, SettingError, StoreError) as error:
         print(error)
     else:
-        print(server.url, server.token or "", "new" if server.token_is_new else "", flush=True)
+        is_new = "new" if server.token_is_new else ""
+        print(server.url, server.token or "", is_new, own_file, sep="\t", flush=True)
         threading.Thread(target=_end_when_unused, args=(server,), daemon=True).start()
         server.serve_forever()
+
+
+def _start(port: int) -> tuple[Server, str]:
+    """Another launch's server may have the database. This one then gets a file beside it."""
+    try:
+        return Server(read_settings(port=port)), ""
+    except InUseError as error:
+        own_file = str(error.path.with_stem(f"{error.path.stem}-{os.getpid()}"))
+        return Server(read_settings(port=port, db=own_file)), own_file
 
 
 def _end_when_unused(server: Server) -> None:

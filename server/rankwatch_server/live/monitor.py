@@ -5,11 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-import zlib
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-import msgspec
 import sqlalchemy as sa
 
 from rankwatch.protocol import Hello
@@ -26,7 +24,7 @@ from rankwatch_server.settings import Settings
 from rankwatch_server.store.archive import Archive
 from rankwatch_server.store.database import reason
 from rankwatch_server.store.notices import read_notices
-from rankwatch_server.store.reader import Reader
+from rankwatch_server.store.reader import DamagedRunError, Reader
 from rankwatch_server.store.writer import BATCH_EVERY_S, Writer
 from rankwatch_server.views import models
 
@@ -72,7 +70,11 @@ class Monitor:
     def problem(self) -> str | None:
         """What is wrong with the server itself, for people."""
         unreachable = "Cannot reach the database. Live alerts go on." * self.leases.is_cut_off
-        problems = self.writer.problem or unreachable, self.registry.room.problem
+        problems = (
+            self.writer.problem or unreachable,
+            self.registry.room.problem,
+            self.scheduler.problem,
+        )
         return " ".join(filter(None, problems)) or None
 
     async def judge_forever(self) -> None:
@@ -157,15 +159,20 @@ class Monitor:
     def _restore(self, run_id: str) -> LiveRun | None:
         try:
             found = self.reader.run(run_id)
-        except (msgspec.DecodeError, zlib.error) as error:
+        except DamagedRunError as error:
             log.error("cannot read run %s from the database: %s", run_id, error)
             return None
         if found is None:
             return None
-        run = LiveRun.restore(*found, self.settings, now := clocks.now())
-        # History is written more often than the run itself.
-        for at, late in self.reader.series(run_id, "late", found[0].judged_at - 60, now, 2)[-1:]:
-            run.lateness.resume(at, late)
+        run, now = LiveRun.restore(*found, self.settings), clocks.now()
+        late, steps, batches = (
+            self.reader.series(run_id, column, found[0].judged_at - 60, now, 2)
+            for column in ("late", "steps", "batches")
+        )
+        if late and steps and batches:
+            run.lateness.resume(*late[-1])
+            run.catch_up(steps[-1][1], batches[-1][1])
+        run.await_ranks(now)
         return run
 
     async def take_up(self, jobs: set[str]) -> None:

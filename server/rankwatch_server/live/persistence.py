@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 from rankwatch_server.alerts.lifecycle import AlertRecord
 from rankwatch_server.diagnosis.thresholds import Thresholds
-from rankwatch_server.ingest import clocks
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.store.database import StoreError, open_database
 from rankwatch_server.store.reader import Reader
@@ -76,10 +75,4 @@ class StoredRuns:
 
     def _read(self, run_id: str) -> LiveRun | None:
         found = self._reader.run(run_id)
-        if found is None:
-            return None
-        connected = [facts for facts in found[0].snapshot.ranks.values() if not facts.stale]
-        run = LiveRun.restore(*found, self._thresholds, clocks.now())
-        for facts in connected:  # they have not lost their server, which is another
-            facts.stale = False
-        return run
+        return None if found is None else LiveRun.restore(*found, self._thresholds)

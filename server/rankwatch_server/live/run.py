@@ -11,9 +11,10 @@ from rankwatch_server.alerts.lifecycle import AlertBook, AlertRecord, Change
 from rankwatch_server.diagnosis.findings import ENDED_STATES
 from rankwatch_server.diagnosis.situation import Memory
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.diagnosis.text import status
 from rankwatch_server.diagnosis.thresholds import Thresholds
-from rankwatch_server.diagnosis.timing.lateness import Lateness
-from rankwatch_server.diagnosis.verdict import diagnose
+from rankwatch_server.diagnosis.timing.lateness import Counts, Lateness
+from rankwatch_server.diagnosis.verdict import Verdict, conclude, diagnose
 from rankwatch_server.ingest.clocks import TOLERANCE_S, Alignment, RankClock
 from rankwatch_server.live.history import History
 from rankwatch_server.live.reconnect import RECONNECT_S, Reconnection
@@ -47,16 +48,23 @@ class Seat:
 
 
 class LiveRun:
+    """A run's facts, connections, verdict and alerts."""
+
     def __init__(
-        self, snapshot: Snapshot, thresholds: Thresholds, now: float, memory: Memory | None = None
+        self,
+        snapshot: Snapshot,
+        thresholds: Thresholds,
+        now: float,
+        memory: Memory | None = None,
+        book: AlertBook | None = None,
     ) -> None:
         self.snapshot, self._thresholds = snapshot, thresholds
         self.seats: dict[int, Seat] = {}
-        self.book = AlertBook()
+        self.book = book or AlertBook()
         self.lateness = Lateness(snapshot.world_size)
         self.history = History(snapshot)
         self.ended_at: float | None = None
-        self.verdict = diagnose(self._as_it_stands(), now, memory, thresholds, self.lateness)
+        self.verdict = self._diagnose(now, memory)
         #: Something has been heard since the run was last judged.
         self.has_news = False
         #: Some of it may be trouble.
@@ -77,23 +85,43 @@ class LiveRun:
         self._views: dict[object, models.Run] = {}
 
     @classmethod
-    def restore(
-        cls, saved: SavedRun, alerts: list[AlertRecord], thresholds: Thresholds, now: float
-    ) -> LiveRun:
-        """The run as it was last judged. Its ranks may be alive, and about to reconnect."""
-        run = cls(saved.snapshot, thresholds, saved.judged_at, saved.memory)
-        run.book, run.ended_at = AlertBook(alerts), saved.ended_at
+    def restore(cls, saved: SavedRun, alerts: list[AlertRecord], thresholds: Thresholds) -> LiveRun:
+        """The run as it was last judged."""
+        run = cls(saved.snapshot, thresholds, saved.judged_at, saved.memory, AlertBook(alerts))
+        run.ended_at = saved.ended_at
         run.history = History(saved.snapshot, saved.trend, saved.ticks)
         run.lateness.total[: len(saved.late)] = saved.late
         run.lateness.recall_waiting(saved.waiting)
         if saved.ended_at is None:
-            for facts in saved.snapshot.ranks.values():
-                facts.stale = facts.left_at is None
-            stale = [rank for rank, facts in saved.snapshot.ranks.items() if facts.stale]
-            run._reconnection.expect(stale, RECONNECT_S, now)
             run._was_held = True
         run._is_cut_off = saved.ended_at is not None
         return run
+
+    def await_ranks(self, now: float) -> None:
+        """This server has been away, so nothing is known of the ranks until they connect again."""
+        if self.ended_at is not None:
+            return
+        self.evict()
+        for facts in self.snapshot.ranks.values():
+            facts.stale = facts.left_at is None
+        stale = [rank for rank, facts in self.snapshot.ranks.items() if facts.stale]
+        self._reconnection.expect(stale, RECONNECT_S, now)
+        self._was_held = True
+        if stale and self.verdict.state != "blocked":
+            self.verdict = replace(self.verdict, status=status.AWAITING_RANKS, quiet=True)
+            self._views.clear()
+
+    def catch_up(self, steps: Counts, batches: Counts) -> None:
+        """With the last row of history, which is written more often than the run itself."""
+        for rank, facts in self.snapshot.ranks.items():
+            if rank < len(steps) and facts.left_at is None:
+                facts.report.steps = max(facts.report.steps, int(steps[rank]))
+                facts.report.batches = max(facts.report.batches, int(batches[rank]))
+        self._views.clear()
+
+    def _diagnose(self, now: float, memory: Memory | None) -> Verdict:
+        found = diagnose(self._as_it_stands(), now, memory, self._thresholds, self.lateness)
+        return conclude(found, self.book.cause(found))
 
     def _as_it_stands(self) -> Snapshot:
         """A verdict is read until the next one, and must not meet ranks that it has not judged."""
@@ -103,7 +131,7 @@ class LiveRun:
         verdict = self.verdict
         return SavedRun(
             self._as_it_stands(),
-            verdict.memory,
+            verdict.diagnosis.memory,
             verdict.situation.now,
             self.ended_at,
             self.history.ticks,
@@ -151,8 +179,7 @@ class LiveRun:
             self._expect_the_others(facts, now)
         if self._reconnection.awaited:
             self._reconnection.welcome(facts.rank, now)
-        self.snapshot.ranks[facts.rank] = facts
-        facts.absorb(report, clock.to_server_time(report.clock_s, now))
+        self.snapshot.absorb(facts, report, clock.to_server_time(report.clock_s, now))
         facts.heard_at, facts.lost_at, facts.stale, self.has_news = now, None, False, True
         if report.evidence_holds or report.error or report.ending:
             self.stirred = True
@@ -224,18 +251,16 @@ class LiveRun:
         if self._is_cut_off and self.seats and self._is_abandoned(now):
             self.evict()
         if self.ended_at is None or self.has_news:
-            self.verdict = diagnose(
-                self._as_it_stands(), now, self.verdict.memory, self._thresholds, self.lateness
-            )
+            self.verdict = self._diagnose(now, self.verdict.diagnosis.memory)
             self.has_news = self.stirred = False
             self._is_cut_off = not self.verdict.situation.live
             self._views.clear()
             last = (facts.left_at or facts.at for facts in self.snapshot.ranks.values())
             self.ended_at = max(last) if self.verdict.state in ENDED_STATES else None
-        changes = self.book.update(self.verdict.findings, now, self.ended_at)
+        changes = self.book.update(self.verdict, now, self.ended_at)
         for change in changes:
             self._views.clear()
-            if change.event != "resolved":
+            if change.is_new_moment:
                 shown = picture.evidence(self.verdict.situation, change.alert.finding)
                 change.alert.evidence = shown.model_dump(mode="json")
         return changes

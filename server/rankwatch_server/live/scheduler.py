@@ -41,6 +41,7 @@ KEEP_ENDED_S = 60.0
 DEAF_S = 1.0
 #: Reports and requests get their turn after this much judging.
 YIELD_AFTER_S = 0.003
+_JUDGING = "the judging"
 
 
 @dataclass
@@ -51,10 +52,13 @@ class _Schedule:
     summary_at: float = 0.0
     save_at: float = 0.0
     saved_as: object = None
-    failed: bool = False
+    #: What raised when the run was last judged: rules, or all of the judging.
+    failures: frozenset[str] = frozenset()
 
 
 class Scheduler:
+    """Decides when each run is judged and saved."""
+
     def __init__(
         self,
         settings: Settings,
@@ -71,9 +75,25 @@ class Scheduler:
         self._calm_gap_s = self._troubled_gap_s = JUDGE_EVERY_S
         self._is_behind = False
 
+    @property
+    def problem(self) -> str | None:
+        for run in self.registry.runs.values():
+            if (schedule := self._schedules.get(run)) and schedule.failures:
+                return (
+                    f"On run {run.snapshot.id}, {' and '.join(sorted(schedule.failures))} failed, "
+                    "so a fault may go unreported. The server's log has the traceback."
+                )
+        return None
+
     async def next(self) -> None:
         due_at = clocks.now() + ROUND_S
         await asyncio.sleep(ROUND_S)
+        if skipped_s := clocks.follow_wall_clock():
+            log.warning("the clock has jumped by %.0f s, as after a suspend", skipped_s)
+            due_at += skipped_s
+            self._excuse_silence()
+            for run in self.registry.runs.values():
+                run.await_ranks(clocks.now())
         late_s = max(clocks.now() - due_at, self.inbox.lag_s())
         self._choose_interval(late_s)
         if late_s > DEAF_S:
@@ -124,17 +144,18 @@ class Scheduler:
             schedule.judged_at = now
             try:
                 self._judge(run, schedule, now)
-            except Exception:
-                # A failed diagnosis resolves nothing, and must not stop that of the other runs.
-                if not schedule.failed:
-                    log.exception("cannot judge run %s of %r", run.snapshot.id, run.snapshot.job)
-                schedule.failed = True
+                failures = {f"the rule {n}": e for n, e in run.verdict.diagnosis.failures.items()}
+            except Exception as error:  # it must not stop the judging of the other runs
+                failures = {_JUDGING: error}
+            for name in failures.keys() - schedule.failures:
+                log.error("%s failed on run %s", name, run.snapshot.id, exc_info=failures[name])
+            schedule.failures = frozenset(failures)
             if not run.seats and self._is_over(run, schedule, now):
                 self.registry.remove(run)
         return schedule.cost_s
 
     def _is_over(self, run: LiveRun, schedule: _Schedule, now: float) -> bool:
-        if schedule.failed or not run.snapshot.ranks:
+        if _JUDGING in schedule.failures or not run.snapshot.ranks:
             return True
         settled = not run.book.firing and self.writer.problem is None
         return run.ended_at is not None and settled and now - run.ended_at > KEEP_ENDED_S
@@ -143,7 +164,8 @@ class Scheduler:
         if not run.snapshot.ranks:
             return
         was_live, began_s = run.ended_at is None, time.thread_time()
-        changes = run.judge(now)
+        # A moment that is only worse is stored with the next save.
+        changes = [change for change in run.judge(now) if change.event != "worsened"]
         schedule.cost_s = time.thread_time() - began_s
         for tick in run.tick(now) if was_live else ():
             self.writer.put_tick(tick)

@@ -12,7 +12,10 @@ from rankwatch_server.store.notices import StoredNotice
 
 @dataclass(eq=False)
 class Notice:
+    """One message, and how far it has come."""
+
     message: Message
+    #: In the future for a repeat that is held back.
     made_at: float
     state: Literal["waiting", "sent", "dropped"] = "waiting"
     failures: int = 0

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from rankwatch_server.diagnosis.findings import RunState
+from rankwatch_server.diagnosis.words import count
 from rankwatch_server.views.models import AlertBrief
 
 Event = Literal["fired", "escalated", "resolved"]
@@ -41,11 +42,15 @@ class Message(BaseModel):
     url: str
     run_state: RunState | None
     alert: SentAlert
+    #: Where a target folds them: the repeats since its last message, of which this is the last.
+    repeats: int = 0
 
     def title(self) -> str:
         """One line, whatever the job is called, since it may become a mail's subject."""
         word = {"fired": self.alert.severity, "escalated": "now critical", "resolved": "resolved"}
-        return " ".join(f"{word[self.event].upper()} {self.alert.kind} in {self.alert.job}".split())
+        again = f", {count(self.repeats, 'more time')}" if self.repeats else ""
+        title = f"{word[self.event].upper()} {self.alert.kind} in {self.alert.job}{again}"
+        return " ".join(title.split())
 
     def paragraphs(self) -> list[str]:
         alert = self.alert

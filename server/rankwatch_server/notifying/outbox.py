@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from rankwatch_server.notifying.incidents import Incident, Notice
 from rankwatch_server.notifying.messages import EVENTS, Message
+from rankwatch_server.notifying.repeats import QUIET_S, Repeats, Series
 from rankwatch_server.notifying.targets.base import DeliveryError, Target
 from rankwatch_server.store.notices import StoredNotice
 from rankwatch_server.store.writer import Writer
@@ -23,11 +24,18 @@ GIVE_UP_AFTER_S = 86_400.0
 #: A database that takes nothing for this long must not keep a hang from people.
 UNSTORED_S = 10.0
 UNSURE_RETRY_S = 0.1
+HELD_RETRY_S = 0.5
 
 
 class Outbox:
+    """The incidents that a target has yet to hear the end of."""
+
     def __init__(
-        self, target: Target, writer: Writer, is_sure: Callable[[], bool] = lambda: True
+        self,
+        target: Target,
+        writer: Writer,
+        is_sure: Callable[[], bool] = lambda: True,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         """``is_sure`` is false while another server may have taken over, unknown to this one."""
         self.target, self._writer, self._is_sure = target, writer, is_sure
@@ -36,6 +44,8 @@ class Outbox:
         #: Notices "sent" and "dropped", and attempts that "failed".
         self.counts: Counter[str] = Counter()
         self._incidents: dict[str, Incident] = {}
+        self._clock, self._repeats = clock, Repeats()
+        self._sent_at: dict[str, float] = {}
         # Callers of ``tell`` hold the writer's lock, so the thread never takes that under this.
         self._lock = threading.Lock()
         self._news, self._closing = threading.Event(), threading.Event()
@@ -51,6 +61,11 @@ class Outbox:
             incident.notices.append(notice)
         with self._lock:
             self._incidents = restored | self._incidents
+            for incident in restored.values() if self.target.folds_repeats else ():
+                last = incident.notices[-1]
+                series = self._repeats.begin(last.message.alert, last.made_at)
+                if last.message.repeats and last.state == "waiting":
+                    series.held = incident
         self._news.set()
 
     def forget(self, jobs: Collection[str]) -> None:
@@ -59,6 +74,7 @@ class Outbox:
             for key, incident in list(self._incidents.items()):
                 if incident.latest.alert.job in jobs:
                     del self._incidents[key]
+            self._repeats.forget(jobs)
 
     def jobs(self) -> set[str]:
         with self._lock:
@@ -85,25 +101,56 @@ class Outbox:
 
     def tell(self, message: Message) -> None:
         """Take an alert as it now stands, and queue a notice if that is news to the target."""
-        alert = message.alert
+        alert, now = message.alert, self._clock()
         with self._lock:
+            series = self._repeats.of(alert, now) if self.target.folds_repeats else None
             incident = self._incidents.get(alert.id)
             if incident is None:
                 if alert.state == "resolved" or not self.target.wants(alert.severity):
                     return
+                if series is not None and alert.id in series.folded:
+                    return
                 incident = self._incidents[alert.id] = Incident(message)
-            if event := incident.update(message):
-                own = {"id": uuid.uuid4().hex, "event": event}
-                notice = Notice(incident.latest.model_copy(update=own), time.time())
-                incident.notices.append(notice)
-                self._writer.put_notice(notice.row(self.target.key), notice.stored.set)
+            event = incident.update(message)
+            if event is None:
+                return
+            if series is not None and (event == "fired" or series.held is incident):
+                self._hold_back(incident, series, now)
+            else:
+                self._queue(incident, {"event": event}, now)
+                if event != "resolved" and self.target.folds_repeats:
+                    self._repeats.begin(alert, now).severity = incident.latest.alert.severity
         self._news.set()
+
+    def _queue(self, incident: Incident, fields: dict[str, object], due_at: float) -> None:
+        message = incident.latest.model_copy(update=fields | {"id": uuid.uuid4().hex})
+        incident.notices.append(notice := Notice(message, due_at))
+        self._writer.put_notice(notice.row(self.target.key), notice.stored.set)
+
+    def _hold_back(self, incident: Incident, series: Series, now: float) -> None:
+        """A repeat's one notice replaces that of the repeat before, and waits out the quiet."""
+        alert, before, repeats = incident.latest.alert, series.held, 1
+        if before is None:
+            series.told_at += QUIET_S
+        else:
+            replaced = before.notices.pop().message
+            self._writer.delete_notices(alert.job, [replaced.id])
+            repeats = replaced.repeats + (before is not incident)
+            if before is not incident:
+                series.folded.add(replaced.alert.id)
+                self._incidents.pop(replaced.alert.id, None)
+        if (series.severity, alert.severity) == ("warning", "critical"):
+            series.told_at, series.severity = now, alert.severity
+        series.held = incident
+        event = "resolved" if alert.state == "resolved" else "fired"
+        self._queue(incident, {"event": event, "repeats": repeats}, series.told_at)
 
     def _run(self) -> None:
         while True:
             self._news.clear()
             if self._closing.is_set():
                 return
+            now = self._clock()
             with self._lock:
                 queued = [(n, i) for i in self._incidents.values() if (n := i.next_notice)]
                 firing = [i for i in self._incidents.values() if not i.next_notice]
@@ -111,18 +158,28 @@ class Outbox:
             due_in_s = None
             if stalest is not None and self.target.repeat_every_s is not None:
                 due_in_s = stalest.repeat_at - time.monotonic()
-            # Failures send a notice to the back: one that the receiver chokes on holds up no other
-            # incident's, and lets no firing alert lapse.
-            first = min(queued, key=lambda pair: (pair[0].failures, pair[0].made_at), default=None)
+            due = [pair for pair in queued if pair[0].made_at <= now or not pair[0].message.repeats]
+            first = min(due, key=self._turn, default=None)
             if stalest and due_in_s is not None and due_in_s <= 0 and not _is_untried(first):
                 pause_s = self._repeat(stalest)
             elif first is not None:
                 pause_s = self._deliver(*first)
             else:
-                self._news.wait(due_in_s)
+                self._news.wait(HELD_RETRY_S if queued else due_in_s)
                 continue
             self.sending_for = None
             self._closing.wait(pause_s)
+
+    def _turn(self, queued: tuple[Notice, Incident]) -> tuple[float, ...]:
+        """Critical news goes first, and then the job that has waited longest for a message.
+
+        Failures send a notice to the back: one that the receiver chokes on holds up no other
+        incident's, and lets no firing alert lapse.
+        """
+        notice, incident = queued
+        alert = incident.latest.alert
+        is_urgent = alert.severity == "critical" and notice.message.event != "resolved"
+        return notice.failures, not is_urgent, self._sent_at.get(alert.job, 0.0), notice.made_at
 
     def _begin_sending(self, incident: Incident) -> bool:
         alert = incident.latest.alert
@@ -141,7 +198,7 @@ class Outbox:
         error = self._attempt(notice.message.model_copy(update={"alert": alert}))
         if error is None:
             self._settle(notice, incident, sent=True)
-        elif error.permanent or time.time() - notice.made_at > GIVE_UP_AFTER_S:
+        elif error.permanent or self._clock() - notice.made_at > GIVE_UP_AFTER_S:
             log.error("gave up telling %s of alert %s: %s", self.target.name, alert.id, error)
             self._settle(notice, incident, sent=False)
         else:
@@ -184,6 +241,9 @@ class Outbox:
 
     def _settle(self, notice: Notice, incident: Incident, *, sent: bool) -> None:
         is_last = notice.message.event == "resolved"
+        jobs = self.jobs()
+        self._sent_at = {job: at for job, at in self._sent_at.items() if job in jobs}
+        self._sent_at[notice.message.alert.job] = time.monotonic()
         with self._lock:
             notice.state = "sent" if sent else "dropped"
             incident.repeat_at = time.monotonic() + (self.target.repeat_every_s or 0.0)

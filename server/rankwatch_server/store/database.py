@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import filelock
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
@@ -18,12 +19,43 @@ from rankwatch_server.store import filesystems
 log = logging.getLogger("rankwatch")
 
 CONNECT_TIMEOUT_S = 5
+#: A server that is shutting down has this long to let go of its file.
+HANDOVER_S = 3.0
 #: The first key of our advisory locks. The second is a server's id, or 0 for migrating.
 LOCK_CLASS = 0x72616E6B
 
 
 class StoreError(Exception):
     """The database cannot be used. The message is one line, for people."""
+
+
+class InUseError(StoreError):
+    """Another server has the SQLite file."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"another rankwatch server is using the database {path}; report to that one, or "
+            "choose another database with --db"
+        )
+        self.path = path
+
+
+def claim_for_a_server(engine: sa.Engine) -> filelock.BaseFileLock | None:
+    """A second server on an SQLite file would take the first one's runs for ended.
+
+    The lock lasts until it is released or dropped, or the process ends.
+    """
+    if engine.dialect.name != "sqlite":
+        return None
+    path = Path(engine.url.database or "").resolve()
+    lock = filelock.FileLock(f"{path}.lock", thread_local=False)
+    try:
+        lock.acquire(timeout=HANDOVER_S)
+    except filelock.Timeout:
+        raise InUseError(path) from None
+    except (OSError, NotImplementedError) as error:  # as on Lustre without its flock option
+        log.warning("cannot lock %s (%s), so start no other server on it", path, reason(error))
+    return lock
 
 
 def open_database(location: str) -> sa.Engine:

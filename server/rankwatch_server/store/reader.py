@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import get_args
 
+import msgspec
 import sqlalchemy as sa
 
 from rankwatch_server.alerts.lifecycle import KEPT_ALERTS, AlertRecord
 from rankwatch_server.diagnosis.findings import ENDED_STATES, RunState
 from rankwatch_server.store import records
 from rankwatch_server.store.records import MAX_LEVEL, SavedRun
+from rankwatch_server.store.snapshots import unpack as unpack_run
 from rankwatch_server.store.tables import alerts, claims, notices, runs, snapshots, ticks
 from rankwatch_server.views import models
 from rankwatch_server.views.history import Series
@@ -23,6 +26,10 @@ PlacedAlert = tuple[str, str, AlertRecord]
 IDS_IN_A_QUERY = 500
 _IS_LIVE = runs.c.state.in_([state for state in get_args(RunState) if state not in ENDED_STATES])
 _IS_FIRING = alerts.c.state == "firing"
+
+
+class DamagedRunError(Exception):
+    """The message is for people."""
 
 
 def age(placed: PlacedAlert) -> tuple[float, str]:
@@ -156,7 +163,10 @@ class Reader:
         if data is None:
             return None
         latest = self.alerts(AlertFilter(run=run_id), (), KEPT_ALERTS)
-        return records.unpack(data, SavedRun), [alert for _, _, alert in reversed(latest)]
+        try:
+            return unpack_run(data), [alert for _, _, alert in reversed(latest)]
+        except (msgspec.DecodeError, zlib.error) as error:
+            raise DamagedRunError(f"Run {run_id} is damaged in the database ({error})") from None
 
     def saved_at(self, run_id: str) -> float | None:
         query = sa.select(snapshots.c.saved_at).where(snapshots.c.run == run_id)

@@ -21,7 +21,6 @@ T = TypeVar("T")
 
 RANKS_AT_ONCE, PAUSE_S = 64, 0.001
 _fields_of = operator.attrgetter(*(each.name for each in dataclasses.fields(RankFacts)))
-_LONG_LIST = b"\xdd"
 
 
 @dataclass
@@ -105,17 +104,28 @@ def written_form(run: SavedRun) -> dict[str, Any]:
 
 
 def pack(run: SavedRun) -> bytes:
-    """Compressed MessagePack, made a few ranks at a time.
+    """Compressed MessagePack, in which the ranks are packed a few at a time.
 
     The event loop lets go of the GIL after every report, and would get it back only every 5 ms
     from a thread that worked without a pause.
     """
-    form, ranks = _Form(run), list(run.snapshot.ranks.values())
-    encode, packer = msgspec.msgpack.Encoder().encode, zlib.compressobj(1)
-    head = encode(dict.fromkeys(["ranks", *form.rest]))[:1] + encode("ranks")
-    pieces = [packer.compress(head + _LONG_LIST + len(ranks).to_bytes(4, "big"))]
+    form, ranks, pieces = _Form(run), list(run.snapshot.ranks.values()), []
     for first in range(0, len(ranks), RANKS_AT_ONCE):
         time.sleep(PAUSE_S if first else 0)
-        some = [encode(form.rank(facts)) for facts in ranks[first : first + RANKS_AT_ONCE]]
-        pieces.append(packer.compress(b"".join(some)))
-    return b"".join([*pieces, packer.compress(encode(form.rest)[1:]), packer.flush()])
+        pieces.append(_packed([form.rank(facts) for facts in ranks[first : first + RANKS_AT_ONCE]]))
+    return _packed(form.rest | {"pieces": pieces})
+
+
+def unpack(data: bytes) -> SavedRun:
+    """Raises ``msgspec.DecodeError`` or ``zlib.error``."""
+    whole = msgspec.msgpack.decode(zlib.decompress(data), type=dict[str, msgspec.Raw])
+    if "pieces" in whole:  # the first release wrote the ranks in one list
+        pieces = msgspec.msgpack.decode(whole.pop("pieces"), type=list[bytes])
+        decode = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+        ranks = [rank for piece in pieces for rank in decode(zlib.decompress(piece))]
+        whole["ranks"] = msgspec.Raw(msgspec.msgpack.encode(ranks))
+    return msgspec.msgpack.decode(msgspec.msgpack.encode(whole), type=SavedRun)
+
+
+def _packed(value: object) -> bytes:
+    return zlib.compress(msgspec.msgpack.encode(value), 1)

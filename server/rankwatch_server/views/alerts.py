@@ -44,5 +44,6 @@ def _text(job: str, run: str, alert: AlertRecord) -> dict[str, Any]:
         "resolved_at": basics.maybe_moment(alert.resolved_at),
         "timeout_at": basics.maybe_moment(finding.timeout_at),
         "expected_at": basics.maybe_moment(finding.expected_at),
+        "blocks_since": basics.maybe_moment(finding.blocks_since),
         "stored": alert.stored,
     }

@@ -90,6 +90,7 @@ class Stacks(BaseModel):
 class RecentOperations(BaseModel):
     ranks: RankSet
     operations: list[Operation] = Field(description="Oldest first.")
+    taken_at: datetime | None = None
 
 
 class Picture(BaseModel):
@@ -99,10 +100,13 @@ class Picture(BaseModel):
     states: dict[RankState, RankSet]
     loaders: list[Loader]
     waits: list[Wait] = Field(description="Oldest first.")
+    worked_at: datetime | None = Field(
+        None, description="When a rank that is waited for last worked, or any rank if none is."
+    )
 
 
 class AlertEvidence(Picture):
-    """The run as it stood when the alert was raised or last changed its verdict."""
+    """The run as it stood at the alert's worst moment."""
 
     stacks: Stacks
     recent: list[RecentOperations]
@@ -124,6 +128,9 @@ class AlertText(BaseModel):
     resolved_at: datetime | None
     timeout_at: datetime | None = Field(description="When the waiting ranks' timeout strikes.")
     expected_at: datetime | None = Field(None, description="When a forecast will come true.")
+    blocks_since: datetime | None = Field(
+        None, description="Since when it explains waiting ranks or a death; null if it does not."
+    )
     stored: bool = Field(description="Committed to the database.")
 
 

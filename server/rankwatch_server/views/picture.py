@@ -29,6 +29,7 @@ def picture(situation: Situation) -> models.Picture:
         at=basics.moment(situation.now),
         states={state: words.rank_set(ranks) for state, ranks in states.items()},
         loaders=loaders(situation.ranks.values()),
+        worked_at=basics.maybe_moment(situation.worked_at()),
         waits=[
             view for wait in sorted(shown, key=lambda w: w.since) for view in _wait(situation, wait)
         ],
@@ -38,7 +39,7 @@ def picture(situation: Situation) -> models.Picture:
 def evidence(situation: Situation, finding: Finding) -> models.AlertEvidence:
     return models.AlertEvidence(
         **dict(picture(situation)),
-        stacks=stacks(situation.snapshot, finding.culprits),
+        stacks=stacks(situation.snapshot, finding.culprits, only_current=True),
         recent=_recent(situation, finding.culprits),
         details=finding.details,
     )
@@ -77,7 +78,7 @@ def _sides(wait: Wait) -> list[list[int]]:
 def _recent(situation: Situation, culprits: list[int]) -> list[models.RecentOperations]:
     alike: dict[int, list[int]] = defaultdict(list)
     for rank, facts in situation.ranks.items():
-        if facts.evidence is not None and facts.evidence.recent:
+        if facts.evidence and facts.evidence.recent and facts.is_current(facts.evidence_at):
             alike[facts.fingerprint].append(rank)
     blamed, world_size = set(culprits), situation.snapshot.world_size
     found = []
@@ -87,5 +88,10 @@ def _recent(situation: Situation, culprits: list[int]) -> list[models.RecentOper
         facts = situation.ranks[ranks[0]]
         recent = facts.evidence.recent if facts.evidence else []
         operations = [basics.operation(facts, op, world_size, situation.now) for op in recent]
-        found.append(models.RecentOperations(ranks=words.rank_set(ranks), operations=operations))
+        taken_at = basics.moment(facts.evidence_at)
+        found.append(
+            models.RecentOperations(
+                ranks=words.rank_set(ranks), operations=operations, taken_at=taken_at
+            )
+        )
     return found

@@ -64,16 +64,16 @@ def detail(run: models.Run, verdict: Verdict, alerts: list[AlertRecord]) -> mode
 
 def _headline(alerts: list[AlertRecord], *, failed: bool) -> AlertRecord | None:
     """A failed run keeps its cause after the alert has stopped firing."""
-    causes = [alert for alert in alerts if alert.finding.kind not in ADVISORY_KINDS]
     firing = [alert for alert in alerts if alert.resolved_at is None]
-    if not firing:
-        return causes[-1] if failed and causes and causes[-1].is_cause else None
-    return min(firing, key=lambda alert: (alert not in causes, _urgency(alert)))
+    if firing:
+        return min(firing, key=_urgency)
+    causes = [alert for alert in alerts if alert.finding.blocks]
+    return causes[-1] if failed and causes and causes[-1].is_cause else None
 
 
-def _urgency(alert: AlertRecord) -> int:
+def _urgency(alert: AlertRecord) -> tuple[bool, int]:
     kind = alert.finding.kind
-    return ADVISORY_KINDS.index(kind) if kind in ADVISORY_KINDS else 0
+    return not alert.finding.blocks, ADVISORY_KINDS.index(kind) if kind in ADVISORY_KINDS else -1
 
 
 def _rounded(rate: float | None) -> float | None:

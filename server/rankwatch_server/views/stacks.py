@@ -13,14 +13,17 @@ from rankwatch_server.views import basics, models
 MAX_STACKS = 16
 
 
-def stacks(snapshot: Snapshot, culprits: Collection[int]) -> models.Stacks:
+def stacks(
+    snapshot: Snapshot, culprits: Collection[int], *, only_current: bool = False
+) -> models.Stacks:
     """Every rank's training thread, and the culprits' workers and other threads."""
     blamed = set(culprits)
     folds = _fold(
         [
-            (facts, stack)
+            (facts.rank, at, stack)
             for facts in snapshot.ranks.values()
-            for stack in _telling(facts)
+            for at, found in [_telling(facts, only_current=only_current)]
+            for stack in found
             if stack.role == "training" or (facts.rank in blamed and _has_own_line(stack))
         ]
     )
@@ -43,36 +46,43 @@ def stacks(snapshot: Snapshot, culprits: Collection[int]) -> models.Stacks:
 
 
 def stacks_of(facts: RankFacts) -> list[models.MergedStack]:
-    return [_merged([facts.rank], facts.stacks_at, stack) for stack in _telling(facts)]
+    at, found = _telling(facts, only_current=False)
+    return [_merged([facts.rank], at, stack) for stack in found]
 
 
-def _telling(facts: RankFacts) -> list[Stack]:
-    """A rank that has ended sent its stacks from Python's shutdown, so its last line says more."""
+def _telling(facts: RankFacts, *, only_current: bool) -> tuple[float, list[Stack]]:
+    """The stacks and their time. A rank's last line says more than old ones, or its shutdown's."""
     report = facts.report
-    if report.ending is None:
-        return facts.stacks
-    site = (report.error or report.ending).site
+    if report.ending is not None:
+        site = (report.error or report.ending).site
+    elif (only_current or facts.lost_at is not None) and not facts.is_current(facts.stacks_at):
+        where = report.activity.where
+        return facts.at, [Stack("last seen", [where], "training")] if where else []
+    else:
+        return facts.stacks_at, facts.stacks
     training = [stack for stack in facts.stacks if stack.role == "training"]
     others = [stack for stack in facts.stacks if stack.role != "training" and _has_own_line(stack)]
-    return [Stack(stack.name, [site], "training") for stack in training if site] + others
+    return facts.stacks_at, [
+        Stack(stack.name, [site], "training") for stack in training if site
+    ] + others
 
 
 def _has_own_line(stack: Stack) -> bool:
     return any(frame.own for frame in stack.frames)
 
 
-def _fold(found: list[tuple[RankFacts, Stack]]) -> list[tuple[list[int], float, Stack]]:
+def _fold(found: list[tuple[int, float, Stack]]) -> list[tuple[list[int], float, Stack]]:
     """The list keeps every stack alive, so that no two of them can have the same ``id``."""
     folds: dict[Hashable, tuple[list[int], float, Stack]] = {}
     # Ranks mostly share one object for equal stacks, whose frames then need reading only once.
     ranks_of: dict[int, list[int]] = {}
-    for facts, stack in found:
+    for rank, at, stack in found:
         if id(stack) not in ranks_of:
             if not stack.frames:
                 continue
             key = stack.role, tuple([(frame.file, frame.line) for frame in stack.frames])
-            ranks_of[id(stack)] = folds.setdefault(key, ([], facts.stacks_at, stack))[0]
-        ranks_of[id(stack)].append(facts.rank)
+            ranks_of[id(stack)] = folds.setdefault(key, ([], at, stack))[0]
+        ranks_of[id(stack)].append(rank)
     return list(folds.values())
 
 

@@ -9,6 +9,7 @@ import sqlite3
 import numpy as np
 
 from rankwatch_server.store import records
+from rankwatch_server.store.snapshots import unpack
 from tests.support.crowd import Crowd
 from tests.support.server import Server
 
@@ -21,7 +22,7 @@ def backdate(server: Server, crowd: Crowd, seconds: int, steps_per_s: float) -> 
     server.stop()
     with contextlib.closing(sqlite3.connect(server.db)) as db, db:
         (data,) = db.execute("SELECT data FROM snapshots WHERE run = ?", [crowd.run]).fetchone()
-        saved = records.unpack(data, records.SavedRun)
+        saved = unpack(data)
         saved.snapshot.started_at -= seconds
         data = records.compress(records.serialise(saved))
         db.execute("UPDATE snapshots SET data = ? WHERE run = ?", [data, crowd.run])

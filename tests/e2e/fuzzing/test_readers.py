@@ -16,7 +16,6 @@ from rankwatch_server.ingest.limits import RefusedError
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.settings import Settings
 from rankwatch_server.store import records, snapshots
-from rankwatch_server.store.snapshots import SavedRun
 from rankwatch_server.views import alerts, ranks, stacks
 from tests.e2e.fuzzing.spoiling import damaged, spoiled
 from tests.integration.nccl import paths
@@ -58,7 +57,7 @@ def show(run, now):
     for alert in run.book.alerts:
         alerts.whole(snapshot.job, snapshot.id, alert).model_dump_json()
         records.alert_row(snapshot.job, snapshot.id, alert)
-    stored = records.unpack(snapshots.pack(run.saved()), SavedRun)
+    stored = snapshots.unpack(snapshots.pack(run.saved()))
     assert stored.snapshot.ranks.keys() == snapshot.ranks.keys()
 
 

@@ -100,7 +100,9 @@ class Hook:
             return Activity(where=where)
         busy = not waiting and action.busy
         idle_s = 0.0 if busy else self.rank.job.now - self.rank.moved_at
-        return Activity("communicating" if waiting else action.doing, busy, idle_s, where)
+        return Activity(
+            "communicating" if waiting else action.doing, busy, idle_s, where, does_io=False
+        )
 
     def _unfinished(self):
         return [each for each in self.rank.history if each.op.state != "done"]

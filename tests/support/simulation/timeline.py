@@ -9,8 +9,7 @@ from rankwatch_server.ingest.decoding import decode
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.settings import Settings
-from rankwatch_server.store import records, snapshots
-from rankwatch_server.store.snapshots import SavedRun
+from rankwatch_server.store import snapshots
 from tests.support.simulation.job import SimulatedJob
 
 START = 1_800_000_000.0
@@ -28,7 +27,7 @@ class Timeline:
         self.registry = Registry(self._settings)
         #: (seconds, event, kind, culprits), for every change of every alert.
         self.events = []
-        self._ticks = 0
+        self._ticks, self.allows_failures = 0, False
         self._judge_ticks, self._history_ticks = round(judge_s / TICK_S), round(history_s / TICK_S)
         self._delay_s, self._random = delay_s, random.Random(options.get("seed", 0))
         self._hooks = {h.rank.number: h for h in self.job.hooks if h.rank.number not in unhooked}
@@ -76,12 +75,23 @@ class Timeline:
                 self.run.disconnect(self._seats[number], START + self.seconds)
         return self
 
+    def interrupt(self, *numbers):
+        for number in numbers:
+            self.job.ranks[number].fail("KeyboardInterrupt", "", "interrupt")
+        return self
+
+    def kill(self, *numbers):
+        for number in numbers:
+            self.job.ranks[number].die()
+        return self
+
     def restart(self):
         """A new server reads what this one has stored. No rank has found it yet."""
-        saved = records.unpack(snapshots.pack(self.run.saved()), SavedRun)
+        saved = snapshots.unpack(snapshots.pack(self.run.saved()))
         self.cut(*self._hooks, quietly=True)
         self.registry, now = Registry(self._settings), START + self.seconds
-        restored = LiveRun.restore(saved, self.run.book.alerts, self._settings, now)
+        restored = LiveRun.restore(saved, self.run.book.alerts, self._settings)
+        restored.await_ranks(now)
         self.run = self.registry.add(restored)
         return self
 
@@ -95,7 +105,9 @@ class Timeline:
     def _judge(self, now):
         for change in self.run.judge(now):
             finding = change.alert.finding
-            self.events.append((self.seconds, change.event, finding.kind, finding.culprits))
+            if change.event != "worsened":
+                self.events.append((self.seconds, change.event, finding.kind, finding.culprits))
+        assert self.run.verdict.diagnosis.failures == {} or self.allows_failures
         if self._ticks % self._history_ticks == 0:
             self.run.tick(now)
         self.run.detail(now)

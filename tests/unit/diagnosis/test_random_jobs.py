@@ -14,6 +14,7 @@ FAULTS = {
     "short": ("rank_exhausted", None),
 }
 BATCHES = 60
+RECOVERS_S = 18
 
 seeded = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 
@@ -35,7 +36,7 @@ def jobs(draw):
     }
 
 
-def timeline_of(job, fault=None, culprit=None, batch=None):
+def timeline_of(job, fault=None, culprit=None, batch=None, earlier=None):
     options = dict(job)
     schedule = options.pop("schedule")
 
@@ -49,6 +50,8 @@ def timeline_of(job, fault=None, culprit=None, batch=None):
                     yield rank.collective(group=group, line=31)
                 elif rank.number in entry:
                     yield rank.send(entry[1]) if rank.number == entry[0] else rank.recv(entry[0])
+            if (rank.number, index) == earlier:
+                yield rank.idle("lock", RECOVERS_S, line=70)
             if mine and index == batch:
                 yield fault(rank)
             yield rank.collective()
@@ -76,3 +79,20 @@ def test_a_healthy_job_stays_silent(job, busy_s, data):
     worker = data.draw(st.integers(0, job["world_size"] - 1))
     timeline = timeline_of(job, lambda rank: rank.compute(busy_s), worker, 20).until(busy_s + 12)
     assert (timeline.events, timeline.run.verdict.state) == ([], "finished")
+
+
+@settings(seeded, max_examples=40)
+@given(jobs(), st.sampled_from(sorted(FAULTS)), st.sampled_from(["interrupt", "kill"]), st.data())
+def test_a_stall_a_recovery_another_fault_and_a_cancellation(job, name, cancel, data):
+    first, second = (data.draw(st.integers(0, job["world_size"] - 1)) for _ in range(2))
+    kind, fault = FAULTS[name]
+    timeline = timeline_of(job, fault, second, 58, earlier=(first, 5)).until(RECOVERS_S + 28)
+    kept = [(alert.finding.culprits, alert.finding.location) for alert in timeline.run.book.alerts]
+    alive = [rank.number for rank in timeline.job.ranks if not (rank.ending or rank.killed)]
+    getattr(timeline, cancel)(*alive).until(RECOVERS_S + 45)
+
+    assert timeline.fired == [("rank_stalled", [first]), (kind, [second])]
+    stall, cause = timeline.run.book.alerts
+    assert [(each.finding.culprits, each.finding.location) for each in (stall, cause)] == kept
+    assert (stall.finding.location.line, stall.resolved_at is None) == (70, False)
+    assert cause.resolved_at is None

@@ -83,3 +83,34 @@ def test_checkpoints_with_blips_between_them_are_straggling_only_if_frequent(eve
             rank.step()
 
     assert Timeline(script).until(60).fired == fired
+
+
+@pytest.mark.parametrize(("action", "word"), [("load", "data"), ("compute", "compute")])
+def test_long_pauses_get_a_longer_window(action, word):
+    script = delayed(lambda r, index: (r.number, index % 10) == (1, 9) and getattr(r, action)(3))
+    timeline = Timeline(script).until(60)
+    assert timeline.fired == [("straggler", [1])]
+    assert timeline.events[0][0] < 20
+    assert word in timeline.finding.summary
+    assert 0.8 < timeline.finding.details["share"] < 0.9
+
+
+def test_evaluation_after_each_short_epoch_is_routine():
+    def script(rank):
+        for _ in range(100):
+            yield from train(rank, 10)
+            for _ in rank.loader(40 * (rank.number == 0), line=11):
+                yield rank.load(0.05)
+
+    assert Timeline(script).until(60).events == []
+
+
+def test_each_straggler_has_its_own_alert_which_keeps_its_worst_moment():
+    def delay(rank, index):
+        return rank.number == 1 + index // 150 and index < 300 and rank.compute(0.1)
+
+    timeline = Timeline(delayed(delay)).until(70)
+    assert timeline.fired == [("straggler", [1]), ("straggler", [2])]
+    for alert, rank in zip(timeline.run.book.alerts, (1, 2), strict=True):
+        assert (alert.finding.culprits, alert.resolved_at is None) == ([rank], False)
+        assert alert.finding.details["share"] > 0.5

@@ -1,1 +1,1 @@
-"""One module for each kind of alert. A rule takes a situation and returns a finding, or None."""
+"""The conditions of each kind of alert. A rule's words are in ``text/``, under the same name."""

@@ -2,209 +2,123 @@
 
 from __future__ import annotations
 
-import math
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from operator import attrgetter
-
-import msgspec
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import islice
 
 from rankwatch.protocol import Op
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.rules.rank_exhausted import is_in_loop
+from rankwatch_server.diagnosis.findings import Depth, Finding
+from rankwatch_server.diagnosis.loops.membership import is_in_loop
 from rankwatch_server.diagnosis.situation import Situation
-from rankwatch_server.diagnosis.waits.graph import CREATIONS, first_timeout, line_of, waiters_of
+from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.text import collective_mismatch as say
+from rankwatch_server.diagnosis.waits import disagreements
+from rankwatch_server.diagnosis.waits.disagreements import Disagreement, Side
+from rankwatch_server.diagnosis.waits.graph import (
+    CREATIONS,
+    Wait,
+    waiters_of,
+)
 
 #: Members that have not come yet may break a tie, so the verdict waits for them this long.
 LATECOMERS_S = 3.0
-#: Where a group's members remember more different histories, the rest are compared by their ends.
-MAX_HISTORIES = 256
-
-_EQUAL_SIZES = ("all_reduce", "broadcast", "reduce", "gather", "scatter")
+#: So many disagreements are looked through for one that explains a wait.
+MAX_DISAGREEMENTS = 8
 
 
-def _name(op: Op) -> str:
-    """gloo records a reduce_scatter as an all_reduce, unless our own note says otherwise."""
-    return "all_reduce" if op.name == "reduce_scatter" and not op.on_device else op.name
+@dataclass
+class State:
+    #: A fingerprint of all ranks' remembered operations, if they were found to agree.
+    agreed: int | None = None
+    #: Whether a disagreement was blocking, and whether one that blocks nothing had been found.
+    blocked: bool = False
+    differed: bool = False
 
 
-def _elements(op: Op) -> int | None:
-    """Our notes lack a reduce_scatter's input, and on NCCL show gathers that may be uneven."""
-    recorded = op.channel != op.group
-    equal = (
-        op.name in _EQUAL_SIZES
-        or (op.name == "all_gather" and (recorded or not op.on_device))
-        or (op.name == "reduce_scatter" and recorded)
-    )
-    return sum(math.prod(shape) for shape in op.shapes) if equal and op.shapes else None
-
-
-def _bits(op: Op) -> int:
-    width = re.search(r"\d+", op.dtype or "")
-    return (_elements(op) or 0) * (int(width[0][:3]) if width else 8)
-
-
-#: What must be equal on all members, where it is known; and the cure when it is not.
-_ASPECTS: dict[str, tuple[Callable[[Op], Hashable], str]] = {
-    "operation": (
-        _name,
-        "Every rank must issue the same collectives in the same order. Call it on all ranks, or "
-        "on none: to run a DDP model on one rank, call `model.module`.",
-    ),
-    "size": (
-        _elements,
-        "If these are meant to be the same call, pad the tensors to one size, or use "
-        "`all_gather_object`. If not, one side has a collective that the other lacks.",
-    ),
-    "dtype": (lambda op: op.dtype, "Cast the tensor to one dtype on all ranks before the call."),
-    "root": (lambda op: op.root, "Pass the same `src` or `dst`, a global rank, on all ranks."),
-    "reduction": (lambda op: op.reduction, "Pass the same `op` on all ranks."),
-    "step markers": (
-        lambda op: op.markers,
-        "Every rank must mark the same steps between two collectives: give all the same number of "
-        "batches, and mark no step on some ranks only.",
-    ),
-}
-#: All that those aspects are read from.
-_compared = attrgetter(
-    "name", "shapes", "dtype", "root", "reduction", "markers", "channel", "on_device"
-)
-_CYCLE_CURES = {
-    "transfer": "Order the calls so that every send meets its receive, with the same tag: let "
-    "even ranks send first, or post both with `batch_isend_irecv`.",
-    "creation": "Every rank must call `new_group` for every group, in the same order and with "
-    "the same ranks, even for groups that it is not in.",
-    "order": "Every member of a group must issue its collectives, and all ranks must visit their "
-    "groups in the same order.",
-}
-
-
-class Side(msgspec.Struct, gc=False):
-    ranks: list[int]
-    #: The first of these ranks' own record.
-    op: Op
-    #: Ranks that left no record, but that the way they died puts on this side.
-    presumed: int = 0
-
-    @property
-    def weight(self) -> int:
-        return len(self.ranks) + self.presumed
-
-
-def find(situation: Situation) -> Finding | None:
-    found = _disagreement(situation)
-    if found is not None or not situation.graph.waits:
-        return found
-    return _rival_groups(situation) or _cycle(situation) or _unanswered(situation)
-
-
-def _disagreement(situation: Situation) -> Finding | None:
-    """The first operation that ranks issued under the same number in different forms."""
+def find(situation: Situation, state: State) -> list[Finding]:
     heard = hash(tuple([facts.fingerprint for facts in situation.ranks.values()]))
-    if heard != situation.before.agreed:
-        records = [item for item in _records(situation).items() if len(item[1]) > 1]
-        # The recorder's channels first: they show the earliest difference, ours only a first call.
-        for _, found in sorted(records, key=lambda item: ("/" not in item[0][0], item[0][1])):
-            for aspect, (value, _) in _ASPECTS.items() if _vary(found.values()) else ():
-                sides = _split(list(found.values()), value)
-                if len(sides) > 1:
-                    return _judge_disagreement(situation, sides, aspect)
-    situation.memory.agreed = heard
-    return None
-
-
-def _records(situation: Situation) -> dict[tuple[str, int], dict[int, Side]]:
-    """Of the groups whose members remember different things. One rank speaks for all alike."""
-    alike: dict[tuple[str, int], list[int]] = defaultdict(list)
-    for rank, facts in situation.ranks.items():
-        for group_and_print in facts.group_prints.items():
-            alike[group_and_print].append(rank)
-    versions = Counter(group for group, _ in alike)
-    speakers: dict[int, dict[str, list[int]]] = defaultdict(dict)
-    in_full: set[int] = set()
-    room = dict.fromkeys(versions, MAX_HISTORIES)
-    for (group, _), ranks in alike.items():
-        if versions[group] > 1:
-            speakers[ranks[0]][group] = ranks
-            room[group] -= 1
-            if room[group] >= 0:
-                in_full.add(ranks[0])
-    records: dict[tuple[str, int], dict[int, Side]] = defaultdict(dict)
-    for rank, spoken_for in speakers.items():
-        facts = situation.ranks[rank]
-        for op in facts.operations() if rank in in_full else facts.latest_operations():
-            if op.group not in spoken_for:
-                continue
-            side = Side(spoken_for[op.group], op)
-            if op.name not in ("send", "recv") and not (op.inferred and op.on_device):
-                records[op.channel, op.number][rank] = side
-            if op.index is not None:  # so that it meets the first call of a rank that was aborted
-                records[op.group, op.index].setdefault(rank, side)
-    return records
-
-
-def _vary(records: Iterable[Side]) -> bool:
-    first, *others = [_compared(record.op) for record in records]
-    return others.count(first) < len(others)
-
-
-def _split(records: list[Side], value: Callable[[Op], Hashable]) -> list[Side]:
-    sides: dict[Hashable, Side] = {}
-    for record in records:
-        if (key := value(record.op)) is not None:
-            sides.setdefault(key, Side([], record.op)).ranks.extend(record.ranks)
-    return list(sides.values())
-
-
-def _judge_disagreement(situation: Situation, sides: list[Side], aspect: str) -> Finding | None:
-    facts = situation.ranks[sides[0].ranks[0]]
-    members = situation.snapshot.members(facts.groups.get(sides[0].op.group))
-    known = {rank for side in sides for rank in side.ranks}
-    to_come = [
-        rank for rank in members if rank not in known and situation.presence.get(rank) == "live"
-    ]
-    noticed_at = max(situation.ranks[side.ranks[0]].evidence_at for side in sides)
-    waits = [wait for wait in situation.graph.waits if not known.isdisjoint(wait.waiters)]
-    noticed_at = min((wait.last_arrival_at for wait in waits), default=noticed_at)
-    # Until the ranks have come to rest, it may yet turn out that one of them ran out of data.
-    moving = any(situation.state(rank) == "running" for rank in known) and not waits
-    unsettled = (to_come or moving) and situation.now - noticed_at < LATECOMERS_S
-    if not (situation.previous("collective_mismatch") or situation.snapshot.recorded) and (
-        unsettled or not all(map(situation.is_blocked, waits))
-    ):
-        return None
-    aborted = [
-        rank for rank in members if rank not in known and situation.presence.get(rank) == "lost"
-    ]
-    note = None
-    if aborted and aspect in ("size", "dtype"):
-        note = f"{words.ranks(aborted)} died of it: gloo aborts a rank that is sent too much"
-        smallest = min(sides, key=lambda side: _bits(side.op))
-        if len({_bits(side.op) for side in sides}) == 2 and len(smallest.ranks) * 2 >= len(known):
-            smallest.presumed = len(aborted)
-    elif aspect == "step markers":
-        note = _blame_fewer_batches(situation, sides)
-    elif not situation.graph.waits and aspect in ("dtype", "reduction"):
-        note = "this does not hang the job, but the results are wrong"
-    name, word = sides[0].op.name, "before" if aspect == "step markers" else "in"
-    heading = (
-        "ranks issued different collectives"
-        if aspect == "operation"
-        else f"ranks disagree on the {aspect} {word} {name}"
+    found = (
+        []
+        if heard == state.agreed
+        else list(islice(disagreements.find(situation), MAX_DISAGREEMENTS))
     )
-    return _finding(situation, sides, heading, aspect, _ASPECTS[aspect][1], note)
+    state.agreed = None if found else heard
+    since = [_blocks_since(situation, each) for each in found]
+    blocking = [(each, at) for each, at in zip(found, since, strict=True) if at is not None]
+    harmless = [each for each, at in zip(found, since, strict=True) if at is None]
+    hang = aside = None
+    if blocking:
+        if state.blocked or _is_settled(situation, blocking[0][0]):
+            hang = _disagreement(situation, *blocking[0])
+    elif situation.graph.waits:
+        hang = _rival_groups(situation) or _cycle(situation) or _unanswered(situation)
+    is_aside = bool(harmless) and (harmless[0].is_silent or not (blocking or hang))
+    if is_aside and (state.differed or _is_settled(situation, harmless[0])):
+        aside = _disagreement(situation, harmless[0], None)
+    state.blocked, state.differed = bool(blocking and hang), aside is not None
+    return [each for each in (hang, aside) if each is not None]
 
 
-def _blame_fewer_batches(situation: Situation, sides: list[Side]) -> str:
-    fewest, *_, most = sorted(sides, key=lambda side: side.op.markers or 0)
-    short, long = (situation.ranks[side.ranks[0]].report.batches for side in (fewest, most))
-    note = "devices that run their programs in lockstep hang there"
-    if short >= long:
-        return note
-    most.presumed = situation.snapshot.world_size
-    return f"{words.ranks(fewest.ranks)} drew {words.batches(short)}, against {long}; {note}"
+def _waits_of(situation: Situation, found: Disagreement) -> list[Wait]:
+    known = {rank for side in found.sides for rank in side.ranks}
+    return [wait for wait in situation.graph.waits if not known.isdisjoint(wait.waiters)]
+
+
+def _blocks_since(situation: Situation, found: Disagreement) -> float | None:
+    """It explains a death in it, a wait in it, and the later waits of ranks that it has shifted."""
+    if found.is_silent:
+        return None
+    waits, graph = _waits_of(situation, found), situation.graph
+    places = {
+        (side.op.group, number)
+        for side in found.sides
+        for number in (side.op.number, side.op.index)
+    }
+    within = any(
+        (w.op.group, w.op.number) in places or (w.op.group, w.op.index or -1) in places
+        for w in waits
+    )
+    last = [facts for facts in situation.departed if _ended_in(situation, facts, found)]
+    # A live rank that is waited for, or one that died later on, is the better reason.
+    finished = all(_has_finished(situation, rank, waits) for rank in graph.roots)
+    shifted = bool(waits) and found.aspect != "dtype" and finished
+    if within or shifted or any(wait.mixed for wait in waits):
+        return situation.since(waits)
+    return min((facts.left_at or facts.at for facts in last), default=None)
+
+
+def _has_finished(situation: Situation, rank: int, waits: list[Wait]) -> bool:
+    facts = situation.ranks[rank]
+    return situation.state(rank) == "finished" or any(
+        facts.has_destroyed(w.op.group) for w in waits
+    )
+
+
+def _ended_in(situation: Situation, facts: RankFacts, found: Disagreement) -> bool:
+    """It failed with hardly another operation on that group."""
+    op = found.sides[0].op
+    count = facts.report.lanes.get(op.group)
+    is_near = count is not None and count <= max(op.number, op.index or 0) + 1
+    return is_near and situation.state(facts.rank) != "finished"
+
+
+def _is_settled(situation: Situation, found: Disagreement) -> bool:
+    """Until the ranks have come to rest, it may yet turn out that one of them ran out of data."""
+    waits = _waits_of(situation, found)
+    noticed_at = max(situation.ranks[side.ranks[0]].evidence_at for side in found.sides)
+    noticed_at = min((wait.last_arrival_at for wait in waits), default=noticed_at)
+    states = (situation.state(rank) for side in found.sides for rank in side.ranks)
+    moving = not waits and "running" in states
+    is_early = bool(found.to_come or moving) and not situation.has_passed(LATECOMERS_S, noticed_at)
+    return not is_early and all(map(situation.is_blocked, waits))
+
+
+def _disagreement(situation: Situation, found: Disagreement, since: float | None) -> Finding:
+    wording = say.of_disagreement(situation, found, hangs=since is not None)
+    finding = _finding(situation, found.sides, wording, since)
+    finding.subject = "wrong results" if found.is_silent else ""
+    return finding
 
 
 def _rival_groups(situation: Situation) -> Finding | None:
@@ -224,8 +138,8 @@ def _rival_groups(situation: Situation) -> Finding | None:
         if sides and situation.is_blocked(wait):
             made = wait.op if wait.op.name == "new_group" else Op(wanted.id, "", 1, "new_group")
             waiting = Side(sorted(wait.waiters), made)
-            heading, cure = "ranks create groups differently", _CYCLE_CURES["creation"]
-            return _finding(situation, [waiting, *sides.values()], heading, "creation", cure, None)
+            wording = say.of_cycle("creation")
+            return _finding(situation, [waiting, *sides.values()], wording, wait.since)
     return None
 
 
@@ -246,12 +160,8 @@ def _cycle(situation: Situation) -> Finding | None:
     names = {side.op.name for side in sides}
     kind = "transfer" if names & {"send", "recv"} else "order"
     kind = "creation" if names.intersection(CREATIONS[1:]) else kind
-    heading = (
-        "ranks create groups differently" if kind == "creation" else "ranks wait for each other"
-    )
-    return _finding(
-        situation, _merge_across_groups(sides), heading, kind, _CYCLE_CURES[kind], None, sides
-    )
+    since = situation.since(waits)
+    return _finding(situation, _merge_across_groups(sides), say.of_cycle(kind), since, sides)
 
 
 def _merge_across_groups(sides: list[Side]) -> list[Side]:
@@ -286,23 +196,15 @@ def _unanswered(situation: Situation) -> Finding | None:
             continue
         if situation.is_blocked(wait):
             culprits = sorted(wait.waiters)
-            line = line_of(situation.ranks[rank], op)
             return Finding(
                 kind="collective_mismatch",
                 severity="critical",
                 culprits=culprits,
-                summary=words.sentence(
-                    f"{words.ranks(culprits)} called {op.name}, which {words.ranks(done)} never did"
-                ),
-                why=words.sentences(
-                    _describe(situation, Side(culprits, op), "operation"),
-                    f"{words.ranks(done)} finished without it. The extra call may be an earlier "
-                    "one, which paired with one of theirs",
-                ),
-                next=_ASPECTS["operation"][1],
-                location=line,
-                timeout_at=first_timeout([wait]),
+                timeout_at=situation.timeout_at([wait]),
                 details={"aspect": "operation"},
+                blocks_since=wait.since,
+                depth=Depth.PROGRAM,
+                **say.unanswered(situation, Side(culprits, op), done),
             )
     return None
 
@@ -310,10 +212,8 @@ def _unanswered(situation: Situation) -> Finding | None:
 def _finding(
     situation: Situation,
     sides: list[Side],
-    heading: str,
-    aspect: str,
-    cure: str,
-    note: str | None,
+    wording: say.Wording,
+    since: float | None,
     shown: list[Side] | None = None,
 ) -> Finding:
     everyone = sorted({rank for side in sides for rank in side.ranks})
@@ -322,67 +222,26 @@ def _finding(
     majority = weights.count(largest.weight) == 1
     culprits = sorted(set(everyone).difference(largest.ranks)) if majority else everyone
     culprits = culprits or everyone
-    divergence = situation.memory.divergence
-    if divergence is not None:  # the hang is the late result of a batch that was skipped
-        culprits, majority, cure = divergence.culprits, True, divergence.next
-        note = f"the cause came earlier: {divergence.details['what']}"
+    if since is not None and situation.divergence is not None:
+        # The hang is the late result of a batch that was skipped.
+        culprits, majority = situation.divergence.culprits, True
+        wording = say.after_divergence(wording, situation.divergence)
     blamed = set(culprits)
     shown = sorted(
         shown or sides,
         key=lambda side: (side.ranks[0] not in blamed, len(side.ranks), side.ranks[0]),
     )
-    odd, other = shown[0], shown[-1]
+    waits = [] if since is None else situation.graph.waits
     return Finding(
         kind="collective_mismatch",
         severity="critical",
         culprits=culprits,
-        waiting=waiters_of(situation.graph.waits, but=culprits),
-        summary=words.sentence(
-            f"{heading}: {_brief(situation, odd, aspect)}, {_brief(situation, other, aspect)}"
-            + (", and so on" if len(shown) > 2 else "")
-        ),
-        why=words.sentences(
-            words.listing(shown, say=lambda side: _describe(situation, side, aspect)),
-            note,
-            None if majority else "no side has a majority, so any of them may be the wrong one",
-        ),
-        next=cure,
-        location=line_of(situation.ranks[odd.ranks[0]], odd.op)
-        or situation.ranks[odd.ranks[0]].report.activity.where,
-        timeout_at=first_timeout(situation.graph.waits),
-        details={"aspect": aspect, "sides": [words.rank_set(side.ranks) for side in shown[:16]]},
+        waiting=waiters_of(waits, but=culprits),
+        timeout_at=situation.timeout_at(waits),
+        details={"aspect": wording.aspect, "sides": [words.rank_set(x.ranks) for x in shown[:16]]},
+        blocks_since=since,
+        depth=Depth.PROGRAM,
+        harm=0.0 if since is None else situation.now - since,
+        is_unsure=not majority,
+        **say.text(situation, shown, wording, has_majority=majority),
     )
-
-
-def _brief(situation: Situation, side: Side, aspect: str) -> str:
-    op = side.op
-    values = {
-        "size": ", ".join(str(list(shape)) for shape in op.shapes),
-        "dtype": op.dtype,
-        "root": f"rank {op.root}",
-        "reduction": op.reduction,
-        "step markers": op.markers,
-    }
-    if aspect in values:
-        return f"{words.ranks(side.ranks, 'has', 'have')} {values[aspect]}"
-    group = _on_group(situation, side) if aspect in ("order", "creation") else ""
-    verbs = ("called",) if op.state == "done" else ("is in", "are in")
-    return f"{words.ranks(side.ranks, *verbs)} {words.operation(op)}{group}"
-
-
-def _describe(situation: Situation, side: Side, aspect: str) -> str:
-    op = side.op
-    line = line_of(situation.ranks[side.ranks[0]], op)
-    extra = {"root": f" with root {op.root}", "reduction": f" with {op.reduction}"}.get(aspect, "")
-    call = f"{words.operation(op)}{words.tensor(op)}{extra}{_on_group(situation, side)}"
-    return f"{words.ranks(side.ranks)} called {call}{words.at(line)}"
-
-
-def _on_group(situation: Situation, side: Side) -> str:
-    snapshot = situation.snapshot
-    group = situation.ranks[side.ranks[0]].groups.get(side.op.group)
-    label = words.group_label(group, snapshot.world_size)
-    if label == "world" or group is None:
-        return ""
-    word = "for" if side.op.name == "new_group" else "on"
-    return f" {word} {label} of {words.ranks(snapshot.members(group))}"

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.findings import Finding
-from rankwatch_server.diagnosis.rules import uneven_loaders
-from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.findings import Depth, Finding
+from rankwatch_server.diagnosis.situation import CLOSING_S, Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
-from rankwatch_server.diagnosis.text import activity as doing
-from rankwatch_server.diagnosis.waits.graph import Wait, first_timeout, waiters_of
+from rankwatch_server.diagnosis.text import rank_gone as say
+from rankwatch_server.diagnosis.waits.graph import (
+    waiters_of,
+)
 
 #: A launcher ends the other ranks within this long of the first one's death.
 LAUNCHER_S = 5.0
-#: A socket can close this long after its process's peers have noticed the death.
-CLOSING_S = 1.0
-
-_STOP_TOGETHER = (
-    "Make the decision to stop on all ranks together: `all_reduce` or `broadcast` a flag, then "
-    "leave the loop everywhere."
-)
 
 
 def find_exception(situation: Situation) -> Finding | None:
@@ -27,38 +20,29 @@ def find_exception(situation: Situation) -> Finding | None:
         for facts in situation.raised
         if (error := facts.report.error) and error.cause == "own" and _is_fatal(situation, facts)
     ]
-    if not raised or is_cancelled(situation):
+    if not raised or situation.is_cancelled():
         return None
     first, error = min(raised, key=lambda each: (not each[1].fatal, each[0].error_at or 0.0))
     culprits = sorted(f.rank for f, e in raised if (e.type, e.site) == (error.type, error.site))
-    stuck = situation.presence[first.rank] == "live"
     waits = situation.graph.behind(culprits) or situation.graph.waits
+    since = first.error_at or first.at
     return Finding(
         kind="rank_gone",
         severity="critical",
         culprits=culprits,
         waiting=waiters_of(waits, but=culprits),
-        summary=words.sentence(f"{words.ranks(culprits)} raised {doing.exception(error)}"),
-        why=words.sentences(
-            f"rank {first.rank} raised it{words.at(error.site)}{_when(first)}",
-            _clean_up(situation, first) if stuck else None,
-            _aftermath(situation, waits, culprits),
-        ),
-        next=words.sentences(
-            f"its data ran out. {uneven_loaders.cure(first)}"
-            if error.type == "StopIteration"
-            else f"fix the {error.type}{words.at(error.site)}",
-            "keep collectives and unbounded waits out of clean-up code"
-            if stuck
-            else f"the full traceback is in rank {first.rank}'s log",
-            "errors on the other ranks are only its echo"
-            if len(culprits) < len(situation.ranks)
-            else None,
-        ),
-        location=error.site,
-        timeout_at=first_timeout(waits),
+        timeout_at=situation.timeout_at(waits),
         details={"raised": error.type, "message": error.message},
+        blocks_since=since,
+        depth=Depth.EXCEPTION,
+        harm=_harm(situation, since),
+        **say.raised(situation, first, error, culprits, waits),
     )
+
+
+def _harm(situation: Situation, since: float) -> float:
+    """The aftermath of a death is known once the survivors have reported, and then stays."""
+    return min(situation.now - since, 2 * LAUNCHER_S)
 
 
 def _is_fatal(situation: Situation, facts: RankFacts) -> bool:
@@ -87,27 +71,8 @@ def _is_fatal(situation: Situation, facts: RankFacts) -> bool:
     )
 
 
-def _clean_up(situation: Situation, facts: RankFacts) -> str:
-    waits = situation.graph.waits_of.get(facts.rank)
-    activity = facts.report.activity
-    now = doing.busy(facts) if activity.busy else doing.idling(facts)
-    now = f"waiting in {waits[0].waiters[facts.rank].name}" if waits else now
-    return f"it has not exited: it is still handling the exception, {now}{words.at(activity.where)}"
-
-
-def is_cancelled(situation: Situation) -> bool:
-    """Ctrl-C reaches every rank, although some may be too deep in C code to notice."""
-    errors = [(f.error_at or 0.0, f.report.error) for f in situation.raised if f.report.error]
-    interrupted = [at for at, error in errors if error.cause == "interrupt"]
-    if len(interrupted) < min(2, len(situation.ranks)) or not interrupted:
-        return False
-    return not any(
-        error.cause == "own" and at < min(interrupted) - CLOSING_S for at, error in errors
-    )
-
-
 def find_departure(situation: Situation) -> Finding | None:
-    if not (situation.departed or situation.graph.roots) or is_cancelled(situation):
+    if not (situation.departed or situation.graph.roots) or situation.is_cancelled():
         return None
     return _exited(situation) or _left_the_group(situation)
 
@@ -132,16 +97,11 @@ def _left_the_group(situation: Situation) -> Finding | None:
         severity="critical",
         culprits=culprits,
         waiting=waiters_of(waits, but=culprits),
-        summary=words.sentence(
-            f"{words.ranks(culprits)} left early; {situation.they_wait(waits, culprits)}"
-        ),
-        why=words.sentence(
-            f"rank {first.rank} called destroy_process_group{_when(first)}, while its peers had "
-            f"more to do. It is now {doing.describe(situation, first.rank)}"
-        ),
-        next=_STOP_TOGETHER,
-        location=first.report.activity.where,
-        timeout_at=first_timeout(waits),
+        timeout_at=situation.timeout_at(waits),
+        blocks_since=situation.since(waits),
+        depth=Depth.DEPARTURE,
+        harm=_harm(situation, situation.since(waits)),
+        **say.left_the_group(situation, first, culprits, waits),
     )
 
 
@@ -180,13 +140,28 @@ def _exited(situation: Situation) -> Finding | None:
     lone = len(culprits) == 1 or first.report.ending is not None
     if not waits and not victims and not (lone and followed):
         return None
-    return _departure(situation, first, numbers, waits)
+    return Finding(
+        kind="rank_gone",
+        severity="critical",
+        culprits=numbers,
+        waiting=waiters_of(waits, but=numbers),
+        timeout_at=situation.timeout_at(waits),
+        details={"order": [facts.rank for facts in situation.departed[:64]]},
+        blocks_since=_left_at(first),
+        depth=Depth.INTERRUPTION if _was_interrupted(first) else Depth.DEPARTURE,
+        harm=_harm(situation, _left_at(first)),
+        **say.departed(situation, first, numbers, waits),
+    )
 
 
 def _outlived(situation: Situation, lost: RankFacts) -> bool:
     """Its peers went on for longer than they could have without it, so only its link broke."""
     without_it = _left_at(lost) + CLOSING_S + 2 * situation.step_s
     return any(facts.moved_at > without_it for facts in situation.ranks.values())
+
+
+def _was_interrupted(facts: RankFacts) -> bool:
+    return facts.report.error is not None and facts.report.error.cause == "interrupt"
 
 
 def _left_at(facts: RankFacts) -> float:
@@ -210,86 +185,3 @@ def _went_together(first: RankFacts, other: RankFacts) -> bool:
         first.report.ending,
         first.report.error,
     )
-
-
-def _departure(
-    situation: Situation, first: RankFacts, culprits: list[int], waits: list[Wait]
-) -> Finding:
-    ending, error, rank = first.report.ending, first.report.error, first.rank
-    if ending is None:
-        what = f"{words.ranks(culprits, 'was', 'were')} probably killed"
-        location = first.report.activity.where
-        why = (
-            f"rank {rank} (pid {first.pid} on {first.host}) vanished{_when(first)}, before any "
-            "other and without an exception, as after a signal or a crash in native code"
-        )
-        cure = (
-            f"Check `dmesg` on {first.host} for the out-of-memory killer, and rank {rank}'s log "
-            "and exit code for a signal: SIGKILL, SIGSEGV or SIGABRT."
-        )
-    elif error is not None:
-        what, location = words.ranks(culprits, "was", "were") + " interrupted", error.site
-        why = f"rank {rank} alone got a SIGINT{words.at(location)}{_when(first)}"
-        cure = "Find what sent the signal. To stop a job, signal its launcher or all of its ranks."
-    else:
-        how = f"with code {ending.code}" if ending.code else "early"
-        what = f"{words.ranks(culprits)} exited {how}"
-        location = ending.site
-        if ending.code_is_unknown:
-            way = f"raised SystemExit{words.at(location)}"
-        elif location or ending.code:
-            way = f"called exit({ending.code}){words.at(location)}"
-        else:
-            way = "ended without an error"
-        why = f"rank {rank} {way}{_when(first)}, while its peers had more to do"
-        cure = _STOP_TOGETHER
-        if ending.code or ending.code_is_unknown:
-            cure = f"Read rank {rank}'s log for why it gave up. {cure}"
-    aftermath = _aftermath(situation, waits, culprits)
-    return Finding(
-        kind="rank_gone",
-        severity="critical",
-        culprits=culprits,
-        waiting=waiters_of(waits, but=culprits),
-        summary=words.sentence(what + (f"; {aftermath}" if aftermath else "")),
-        why=words.sentences(
-            why, _earlier(situation, culprits), _last_operation(waits) if ending is None else None
-        ),
-        next=cure,
-        location=location,
-        timeout_at=first_timeout(waits),
-        details={"order": [facts.rank for facts in situation.departed[:64]]},
-    )
-
-
-def _when(facts: RankFacts) -> str:
-    """The last report of a rank that was killed is up to a second old."""
-    steps, about = facts.report.steps, "around " if facts.lost_at else "after "
-    return f" {about}step {words.count(steps)}" if steps else ""
-
-
-def _earlier(situation: Situation, culprits: list[int]) -> str | None:
-    divergence = situation.memory.divergence
-    if divergence is None or not set(divergence.culprits).intersection(culprits):
-        return None
-    return f"it got there first because {divergence.details['what']}"
-
-
-def _last_operation(waits: list[Wait]) -> str | None:
-    op = waits[0].op if waits else None
-    if op is None or op.site is None or not op.shapes or op.on_device:
-        return None
-    call = f"{op.name}{words.tensor(op)}{words.at(op.site)}"
-    return f"its peers were in {call}; gloo also aborts a rank whose size differs"
-
-
-def _aftermath(situation: Situation, waits: list[Wait], culprits: list[int]) -> str:
-    if waiting := situation.they_wait(waits, culprits):
-        return waiting
-    blamed = set(culprits)
-    ended = [
-        f.rank
-        for f in situation.departed
-        if f.rank not in blamed and situation.state(f.rank) != "finished"
-    ]
-    return f"{words.ranks(ended)} went down after {words.them(culprits)}" if ended else ""

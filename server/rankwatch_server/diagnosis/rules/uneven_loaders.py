@@ -4,46 +4,58 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from rankwatch.protocol import Pass
-from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.linking import link
 from rankwatch_server.diagnosis.loops.cohorts import (
     Cohort,
-    Member,
     find_cohorts,
     issued_by,
     lanes_of_unequal_lengths,
 )
 from rankwatch_server.diagnosis.situation import Situation
-from rankwatch_server.diagnosis.snapshot import RankFacts, loop_of
+from rankwatch_server.diagnosis.snapshot import loop_of
+from rankwatch_server.diagnosis.text.uneven_loaders import text
 
 #: One exchange in a loop's first batch, such as DDP's broadcast of buffers, is not a habit.
 MIN_BEATS = 3
 #: Ranks with different rhythms are compared by estimates, which must differ by this share.
 ESTIMATE_MARGIN = 0.1
 
-_USUAL_REMEDY = (
-    "wrap the loader in `rankwatch.even()`, shard the data with a `DistributedSampler`, or use "
-    "DDP's `join()`"
-)
+
+@dataclass
+class Forecast:
+    """A finding, with the two passes that will show whether it comes true."""
+
+    finding: Finding
+    loop: str
+    lane: str
+    #: A rank, and the number of its pass.
+    short: tuple[int, int]
+    long: tuple[int, int]
 
 
-def cure(facts: RankFacts) -> str:
-    remedies = [group.remedy for group in facts.groups.values()]
-    remedy = remedies[0] if remedies and all(remedies) else _USUAL_REMEDY
-    return f"Give every rank the same number of batches: {remedy}."
+@dataclass
+class State:
+    forecast: Forecast | None = None
+    #: Loops whose forecast did not come true.
+    survived: list[str] = field(default_factory=list)
 
 
-def find(situation: Situation) -> Finding | None:
-    if situation.memory.divergence is not None:
+def find(situation: Situation, state: State) -> Finding | None:
+    if situation.divergence is not None:
+        state.forecast = None
         return None
-    before = situation.previous("uneven_loaders")
-    if before is not None and _is_past(situation, before):
-        situation.memory.survived.append(before.details["loop"])
-        before = None
-    survived = situation.memory.survived
+    if state.forecast is not None and _is_past(situation, state.forecast):
+        state.survived.append(state.forecast.loop)
+        state.forecast = None
+    state.forecast = _foresee(situation, state.forecast, state.survived)
+    return state.forecast.finding if state.forecast else None
+
+
+def _foresee(situation: Situation, before: Forecast | None, survived: list[str]) -> Forecast | None:
     ranks, off_beat = situation.ranks.values(), situation.lanes_off_beat
     unequal = lanes_of_unequal_lengths(ranks)
     if not unequal and not off_beat:
@@ -68,17 +80,16 @@ def find(situation: Situation) -> Finding | None:
     return _forecast(situation, doubted + level, uneven)
 
 
-def _is_past(situation: Situation, forecast: Finding) -> bool:
+def _is_past(situation: Situation, forecast: Forecast) -> bool:
     """The job has left the loop, or has gone on communicating beyond the short ranks' end."""
-    details = forecast.details
-    loader_pass = situation.ranks[details["long_rank"]].passes.get(details["long_pass"])
+    loader_pass = situation.ranks[forecast.long[0]].passes.get(forecast.long[1])
     if loader_pass is None or loader_pass.state != "open":
         return True
-    short = situation.ranks[details["short_rank"]].passes.get(details["short_pass"])
+    short = situation.ranks[forecast.short[0]].passes.get(forecast.short[1])
     if short is None:
         return True
-    issued = issued_by(loader_pass, details["lane"], loader_pass.finished) or 0
-    by_short = issued_by(short, details["lane"], short.finished) or 0
+    issued = issued_by(loader_pass, forecast.lane, loader_pass.finished) or 0
+    by_short = issued_by(short, forecast.lane, short.finished) or 0
     return (
         short.state != "open"
         and loader_pass.finished > short.position + 1
@@ -141,7 +152,7 @@ def _forecast(
     situation: Situation,
     ends: list[tuple[Cohort, list[int]]],
     uneven: list[tuple[Cohort, list[int]]],
-) -> Finding | None:
+) -> Forecast | None:
     members = {member.facts.rank: member for cohort, _ in uneven for member in cohort.members}
     if len(members) < len(situation.ranks):
         members = {each.facts.rank: each for cohort, _ in ends for each in cohort.members} | members
@@ -160,35 +171,11 @@ def _forecast(
     length = short.loader_pass.length or 0
     rate = short.facts.rate("batches")
     left_s = (length - short.loader_pass.position) / rate if rate else None
-    soon = f" in about {words.duration(left_s)}" if left_s and left_s >= 1 else ""
-    others = sorted(set(members).difference(culprits))
-    longest = [
-        rank for rank in others if members[rank].loader_pass.length == long.loader_pass.length
-    ]
     same = short.loader_pass.length == long.loader_pass.length
-    most = words.count(long.loader_pass.length or 0)
-    pace = "They draw more batches for each collective than the others do" if same else None
-    return Finding(
+    finding = Finding(
         kind="uneven_loaders",
         severity="warning",
         culprits=sorted(culprits),
-        summary=words.sentence(
-            f"{words.ranks(culprits)} will run out of data{soon}, after {words.batches(length)}"
-            + (
-                ", ahead of the others"
-                if same
-                else f"; {words.ranks(longest, 'has', 'have')} {most}"
-            )
-        ),
-        why=words.sentences(
-            f"the loop{words.at(short.loader_pass.site)} communicates as it goes, and its loaders "
-            f"differ: {_lengths(members.values())}",
-            pace,
-            f"if this loop runs to its end, {words.ranks(others)} will hang"
-            + ("" if same else f" at batch {words.count(length + 1)}"),
-        ),
-        next=cure(short.facts),
-        location=short.loader_pass.site,
         expected_at=None if left_s is None else short.facts.moved_at + left_s,
         details={
             "loop": loop_of(short.loader_pass),
@@ -200,7 +187,12 @@ def _forecast(
             "long_rank": long.facts.rank,
             "long_pass": long.loader_pass.number,
         },
+        harm=0.0 if left_s is None else 1 / max(left_s, 1.0),
+        accounts_for=["straggler"] if same else [],  # they are late for the same reason
+        **text(members, sorted(culprits), short, long, left_s),
     )
+    passes = [(each.facts.rank, each.loader_pass.number) for each in (short, long)]
+    return Forecast(finding, loop_of(short.loader_pass), cohort.lane, *passes)
 
 
 def _first_to_end(
@@ -230,19 +222,3 @@ def _by_end(cohort: Cohort, ends: list[int]) -> Iterable[list[int]]:
     for rank, end in zip(ranks, ends, strict=True):
         together[end].append(rank)
     return [ranks for ranks in together.values() if len(ranks) > 1]
-
-
-def _lengths(members: Iterable[Member]) -> str:
-    alike: dict[tuple[int, str, int | None], list[int]] = defaultdict(list)
-    for member in members:
-        loader_pass = member.loader_pass
-        alike[loader_pass.length or 0, loader_pass.dataset, loader_pass.size].append(
-            member.facts.rank
-        )
-
-    def say(loader: tuple[int, str, int | None]) -> str:
-        length, dataset, size = loader
-        dataset += "" if size is None else f" of {words.count(size)}"
-        return f"{words.ranks(alike[loader], 'has', 'have')} {words.batches(length)} ({dataset})"
-
-    return words.listing(sorted(alike, key=lambda loader: loader[0]), say=say)

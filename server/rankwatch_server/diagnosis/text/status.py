@@ -1,58 +1,20 @@
-"""A run's state, and the sentence that describes it when no alert does."""
+"""The sentence that describes a run when no alert does."""
 
 from __future__ import annotations
 
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.findings import ENDED_STATES, Finding, RunState
-from rankwatch_server.diagnosis.rules.rank_gone import is_cancelled
+from rankwatch_server.diagnosis.findings import ENDED_STATES, RunState
+from rankwatch_server.diagnosis.run_state import is_quiet
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.text import activity
 from rankwatch_server.diagnosis.waits.graph import waiters_of
 
-_SIGNAL_EXIT_CODES = (130, 143)
+AWAITING_RANKS = "The server was away, and waits for the ranks to connect again."
 
 
-def run_state(situation: Situation, cause: Finding | None) -> RunState:
-    if situation.snapshot.recorded or situation.snapshot.exported:
-        return "failed" if cause else "stopped"
-    if situation.ranks and not situation.live and not situation.who_is("silent"):
-        ended = _ended_state(situation, cause)
-        if ended is not None:
-            return ended
-    if cause is not None and cause.severity == "critical":
-        return "blocked"
-    reports = (facts.report for facts in situation.ranks.values())
-    begun = any(each.steps or each.batches or any(each.lanes.values()) for each in reports)
-    return "running" if begun else "starting"
-
-
-def _ended_state(situation: Situation, cause: Finding | None) -> RunState | None:
-    """None while last reports, or a reconnection, may still come."""
-    ended = situation.who_is("ended")
-    clean = set(situation.states.values()) == {"finished"} and not situation.graph.waits
-    if len(ended) == len(situation.ranks) and clean:
-        return "finished"
-    if cause is not None:
-        return "failed"
-    last = max((facts.left_at or 0.0 for facts in situation.departed), default=0.0)
-    if situation.now - last <= situation.thresholds.survivors_s:
-        return None
-    if is_cancelled(situation):
-        return "stopped"
-    codes = {facts.report.ending.code for facts in ended if facts.report.ending}
-    if codes.difference((0, *_SIGNAL_EXIT_CODES)) or any(f.report.error for f in ended):
-        return "failed"
-    # Ranks that fell out of contact earlier must have kept up, or these could not have finished.
-    return "finished" if codes == {0} and situation.departed[-1].report.ending else "stopped"
-
-
-def is_quiet(situation: Situation, state: RunState) -> bool:
-    return state not in ENDED_STATES and "running" not in situation.states.values()
-
-
-def describe(situation: Situation, state: RunState) -> str:
+def describe(situation: Situation, state: RunState, last_wait: str) -> str:
     if state in ENDED_STATES:
-        return words.sentence(_ending(situation, state))
+        return words.sentence(_ending(situation, state, last_wait))
     if len(situation.live) == len(situation.ranks):
         return words.sentence(_activity(situation, state))
     absent = sorted(facts.rank for facts in situation.who_is("lost", "silent", "unobserved"))
@@ -60,7 +22,24 @@ def describe(situation: Situation, state: RunState) -> str:
     return words.sentences(_activity(situation, state), unheard or None)
 
 
-def _ending(situation: Situation, state: RunState) -> str:
+def known_wait(situation: Situation) -> str:
+    """Who has been waiting for whom, for the last words on a job that is stopped early."""
+    graph = situation.graph
+    waits = [
+        wait for wait in graph.behind(graph.roots) or graph.waits if situation.is_blocked(wait)
+    ]
+    if not waits:
+        return ""
+    waited = f"{words.ranks(waiters_of(waits))} had waited {words.duration(waits[0].age_s)}"
+    if not graph.roots:
+        return f"{waited} in {situation.inside(waits[0])}"
+    root, where = graph.roots[0], situation.ranks[graph.roots[0]].report.activity.where
+    what = activity.describe(situation, root)
+    what += "" if what.endswith(words.at(where)) else words.at(where)
+    return f"{waited} for {words.ranks(graph.roots)}; rank {root} was {what}"
+
+
+def _ending(situation: Situation, state: RunState, last_wait: str) -> str:
     if situation.snapshot.recorded:
         unfinished = "operations are unfinished, but the dumps do not show why"
         return unfinished if situation.graph.waits else "no rank waits for another in these dumps"
@@ -76,9 +55,10 @@ def _ending(situation: Situation, state: RunState) -> str:
         return f"rank {first.rank} {activity.describe(situation, first.rank)}{after}"
     if any(facts.stale for facts in ranks):
         return "the server lost track of the ranks, so how the job ended is not known"
+    blame = f", when {last_wait}" if last_wait else "; no rank is to blame"
     if any(facts.report.error for facts in ranks):
-        return f"interrupted{after}; no rank is to blame"
-    return f"every rank went at once{after}, as when a job is cancelled; no rank is to blame"
+        return f"interrupted{after}{blame}"
+    return f"every rank went at once{after}, as when a job is cancelled{blame}"
 
 
 def _activity(situation: Situation, state: RunState) -> str:

@@ -1,6 +1,6 @@
 """Who kept whom waiting, from counters that all ranks read at the same instants.
 
-At an instant, a rank is late if a peer has issued a collective that it has not, and it is not
+At an instant, a rank is late if a peer waits in a collective that it has not issued, and it is not
 itself waiting in another group. Durations cannot show this: a collective makes them all equal.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +23,10 @@ __all__ = ["Block", "Counts", "Lateness", "Reading"]
 TRANSIT_S = 0.3
 #: Being behind by less is within what the ranks' clocks and threads can be off by.
 MIN_LAG_S = 0.005
-#: A longer wait for one rank is a checkpoint or an evaluation, not straggling.
+#: A longer episode does not fit the usual window, and is kept by itself.
 MAX_EPISODE_S = 1.5
 MAX_EPISODE_STEPS = 3
+KEPT_LONG_PAUSES = 4
 
 
 @dataclass(slots=True)
@@ -37,16 +39,26 @@ class Block:
     episodes: NDArray[np.int16]
     #: The same, for episodes that lasted for several steps.
     paused: NDArray[np.int16]
-    pauses: int
+    pauses: NDArray[np.int16]
     #: Slots in which all waited for a single rank.
     lone: int
     waiting: NDArray[np.int16]
     advanced: bool
 
 
+class LongPause(NamedTuple):
+    """An episode that is too long for a block."""
+
+    ended_at: float
+    length_s: float
+
+
 class Lateness:
+    """A run's recent blocks, and each rank's latest long pauses."""
+
     def __init__(self, world_size: int) -> None:
         self.blocks: deque[Block] = deque()
+        self.long_pauses: dict[int, deque[LongPause]] = {}
         #: Slots that each rank has kept others waiting for, long waits included.
         self.total: Counts = np.zeros(world_size, np.int64)
         self.latest: Reading | None = None
@@ -92,7 +104,7 @@ class Lateness:
         """What was stored stands until enough has been measured here."""
         if len(percent) == len(self.total):
             nobody, waiting = self._nobody, np.clip(percent, 0, 100).astype(np.int16)
-            self._advancing.append(Block(100, nobody, nobody, nobody, 0, 0, waiting, True))
+            self._advancing.append(Block(100, nobody, nobody, nobody, nobody, 0, waiting, True))
 
     def advance(
         self, now: float, interval_s: float, step_s: float, keep_s: float
@@ -109,7 +121,7 @@ class Lateness:
             return []
         stretch = pulses.take(stop)
         late, waiting, issued = _compare(stretch, len(self.total))
-        self._keep(self._close_episodes(late, waiting, issued, step_s), keep_s)
+        self._keep(self._close_episodes(late, waiting, issued, step_s, stop), keep_s)
         seconds = late.reshape(-1, SECOND, len(self.total)).sum(axis=1)
         self.latest, rows = stretch.readings[-1], []
         for reading, second in zip(stretch.readings, seconds, strict=True):
@@ -126,13 +138,15 @@ class Lateness:
         if block.advanced:
             self._advancing.append(block)
 
-    def _close_episodes(self, late: Flags, waiting: Flags, issued: Counts, step_s: float) -> Block:
+    def _close_episodes(
+        self, late: Flags, waiting: Flags, issued: Counts, step_s: float, stop: int
+    ) -> Block:
         """An episode is a rank's lateness for one collective."""
         width, nobody = len(late), self._nobody
         advanced = bool(((issued[-1] > issued[0]) & (issued[0] > 0)).any())
         ranks = (late.any(axis=0) | (self._length > 0)).nonzero()[0]
         if not len(ranks):
-            return Block(width, nobody, nobody, nobody, 0, 0, nobody, advanced)
+            return Block(width, nobody, nobody, nobody, nobody, 0, nobody, advanced)
         longest = max(MAX_EPISODE_S, MAX_EPISODE_STEPS * step_s) / SLOT_S
         pause = max(2, 1.5 * step_s / SLOT_S)
 
@@ -144,17 +158,26 @@ class Lateness:
         began = np.concatenate([[1 - carried], np.where(goes_on, 1 - carried, slots[1:])])
         length = (slots + 1 - np.maximum.accumulate(began)) * is_late
         ended = length[:-1] * (~goes_on & (length[:-1] <= longest))
+        for row, column in np.argwhere(~goes_on & (length[:-1] > longest)).tolist():
+            long = LongPause((stop - width + row) * SLOT_S, int(length[row, column]) * SLOT_S)
+            rank = int(ranks[column])
+            self.long_pauses.setdefault(rank, deque(maxlen=KEPT_LONG_PAUSES)).append(long)
         self._length[ranks], self._count[ranks] = length[-1], counts[-1]
 
-        figures, is_pause = np.zeros((3, len(nobody)), np.int16), ended >= pause
-        figures[:, ranks] = ended.sum(0), (ended > 0).sum(0), (ended * is_pause).sum(0)
+        figures, is_pause = np.zeros((4, len(nobody)), np.int16), ended >= pause
+        figures[:, ranks] = (
+            ended.sum(0),
+            (ended > 0).sum(0),
+            (ended * is_pause).sum(0),
+            is_pause.sum(0),
+        )
         lone = (is_late[1:].sum(axis=1) == 1) & (length[1:].max(axis=1) <= longest)
         return Block(
             slots=width,
             late=figures[0],
             episodes=figures[1],
             paused=figures[2],
-            pauses=int(is_pause.any(axis=1).sum()),
+            pauses=figures[3],
             lone=int(lone.sum()),
             waiting=waiting.sum(axis=0, dtype=np.int16),
             advanced=advanced or bool(ended.any()),
@@ -179,6 +202,8 @@ def _compare(stretch: Stretch, world_size: int) -> tuple[Flags, Flags, Counts]:
     exact = counts
     if stretch.delayed is not None:
         exact = np.where(stretch.delayed.take(layout.ranks, axis=1), -1, counts)
+    if stretch.excused is not None:
+        exact = np.where(stretch.excused, -1, exact)
     leads = np.maximum.reduceat(exact, layout.starts, axis=1)
     lead = leads.take(layout.groups, axis=1)
     lags = (counts < lead) & (counts >= 0)

@@ -64,6 +64,8 @@ class Stretch:
     counts: Counts
     #: For each slot and rank: the reading was taken late, and is only an upper bound.
     delayed: Flags | None
+    #: Like ``counts``: the rank was not waiting in that operation, or was meant to.
+    excused: Flags | None
     readings: list[Reading]
 
 
@@ -79,6 +81,8 @@ class Pulses:
         self._heads, self._counts = array("q"), array("q")
         #: By second: (slot, rank) of delayed readings, and (rank, steps, batches, collectives).
         self._delayed: dict[int, array[int]] = defaultdict(lambda: array("q"))
+        #: By second: (slot, rank, lane, draws) of excused readings.
+        self._excused: dict[int, list[tuple[int, tuple[int, str, bool]]]] = defaultdict(list)
         self._marks: dict[int, array[int]] = defaultdict(lambda: array("q"))
         self._pipes: dict[int, list[str]] = {}
 
@@ -89,7 +93,9 @@ class Pulses:
             return
         if len(pulse.batches) != length:
             return
-        compared, draws = aligned and not report.activity.shadowing, report.batches > 0
+        is_declared = report.phase is not None and report.phase.expect_s is not None
+        compared = aligned and not report.activity.shadowing and not is_declared
+        draws = report.batches > 0
         counted, pipes = [], []
         for lane, counts in pulse.lanes.items():
             if len(counts) != length or facts.is_background(lane):
@@ -114,6 +120,12 @@ class Pulses:
                 collectives += counts[index]
             mark = [rank, pulse.steps[index], pulse.batches[index], collectives]
             self._marks[(slot + index) // SECOND].fromlist(mark)
+        for lane, indices in pulse.excused.items():
+            for index in indices:
+                if skipped <= index < length:
+                    self._excused[(slot + index) // SECOND].append(
+                        (slot + index, (rank, lane, draws))
+                    )
         for index in pulse.delayed:
             if skipped <= index < length:
                 self._delayed[(slot + index) // SECOND].fromlist([slot + index, rank])
@@ -134,10 +146,18 @@ class Pulses:
                 slots, ranks = _rows(self._delayed.pop(second), 2)
                 delayed = np.zeros((width, self._world_size), bool) if delayed is None else delayed
                 delayed[slots - start, ranks] = True
-        counts = taken.take(layout.columns, axis=1)
+        counts, excused = taken.take(layout.columns, axis=1), None
+        if listed := [each for second in seconds for each in self._excused.pop(second, ())]:
+            flags = np.zeros(taken.shape, bool)
+            for slot, key in listed:
+                if key in self._columns:
+                    flags[slot - start, self._columns[key]] = True
+            excused = flags.take(layout.columns, axis=1)
         if len(self._columns) > SPARE_COLUMNS * self._world_size:
             self._drop_columns(used=np.concatenate([taken, self._table]).max(axis=0) >= 0)
-        return Stretch(layout, counts, delayed, [self._reading(second) for second in seconds])
+        return Stretch(
+            layout, counts, delayed, excused, [self._reading(second) for second in seconds]
+        )
 
     def _fill(self, width: int) -> None:
         columns, slots, lengths = _rows(self._heads, 3)

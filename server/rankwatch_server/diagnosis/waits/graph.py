@@ -16,11 +16,10 @@ from operator import attrgetter
 
 from rankwatch.protocol import Frame, Group, Op, pair_lane
 from rankwatch_server.diagnosis.presence import MISSED_REPORTS, Presence
-from rankwatch_server.diagnosis.snapshot import TIMED_OUT, RankFacts, Snapshot
+from rankwatch_server.diagnosis.snapshot import IN_COMMUNICATION, TIMED_OUT, RankFacts, Snapshot
 from rankwatch_server.diagnosis.waits.cycles import on_cycles
 from rankwatch_server.diagnosis.waits.devices import Devices
 
-IN_COMMUNICATION = ("communicating", "backward", "device")
 CREATIONS = ("init_process_group", "new_group", "split_group")
 #: In a large job, a group's members are listed as missing from this many of its waits on average.
 #: Beyond that each is listed once, or ranks that all wait apart would cost ranks times ranks.

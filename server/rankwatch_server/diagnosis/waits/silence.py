@@ -9,8 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from rankwatch_server.diagnosis.situation import Situation
-from rankwatch_server.diagnosis.snapshot import RankFacts
-from rankwatch_server.diagnosis.waits.graph import IN_COMMUNICATION
+from rankwatch_server.diagnosis.snapshot import IN_COMMUNICATION, RankFacts
 
 #: Only so many idle ranks are compared with each silent one.
 MAX_IDLE = 16

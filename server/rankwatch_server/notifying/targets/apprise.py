@@ -13,6 +13,7 @@ _TYPES = {"warning": "warning", "critical": "failure"}
 
 class Apprise(Target):
     kind = "apprise"
+    folds_repeats = True
     gap_s = 1.0
 
     def send(self, message: Message) -> None:

@@ -24,6 +24,8 @@ class Target(ABC):
     kind: ClassVar[str]
     #: The least time between two messages.
     gap_s: ClassVar[float] = 0.0
+    #: People read it, so a fault's repeats become one message. A program gets every alert.
+    folds_repeats: ClassVar[bool] = False
     #: For a receiver that forgets an alert unless it is told again.
     repeat_every_s: ClassVar[float | None] = None
 

@@ -16,6 +16,7 @@ MAX_SECTION_CHARS = 3000
 class Slack(Target):
     kind = "slack"
     gap_s = 1.0
+    folds_repeats = True
 
     def send(self, message: Message) -> None:
         title, paragraphs = message.title(), message.paragraphs()

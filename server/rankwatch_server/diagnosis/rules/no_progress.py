@@ -1,0 +1,57 @@
+"""A job that had been advancing has stopped. Any rule that can say why goes deeper than this."""
+
+from __future__ import annotations
+
+from rankwatch_server.diagnosis.findings import Finding
+from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.text.no_progress import text
+from rankwatch_server.diagnosis.waits.graph import (
+    waiters_of,
+)
+
+#: Where ranks wait, the rules about waits get this much longer to speak first.
+GRACE_S = 5.0
+
+
+def find(situation: Situation) -> Finding | None:
+    live, waits = situation.live, situation.graph.waits
+    if not situation.step_s or not live or "running" in situation.states.values():
+        return None
+    if any(map(situation.is_expected, live)) or not situation.shows_activity:
+        return None
+    if not waits and ("finished" in situation.states.values() or not _is_in_a_job(live[0])):
+        return None  # training is over, and what follows is the ranks' own business
+    # An older hook does not say whether a busy rank is writing a checkpoint.
+    if any(f.report.activity.busy and f.report.activity.does_io is None for f in live):
+        return None
+    since = max(max(facts.moved_at, facts.io_at) for facts in situation.ranks.values())
+    stopped_s, patience_s = situation.now - since, _patience_s(situation)
+    if stopped_s < patience_s:
+        return None
+    return Finding(
+        kind="no_progress",
+        severity="critical" if stopped_s >= 2 * patience_s else "warning",
+        culprits=[],
+        waiting=waiters_of(waits),
+        timeout_at=situation.timeout_at(waits),
+        details={"stopped_s": round(stopped_s)},
+        blocks_since=since,
+        harm=situation.now - max(facts.stood_at for facts in live),
+        **text(situation, stopped_s),
+    )
+
+
+def _is_in_a_job(facts: RankFacts) -> bool:
+    """It has not destroyed its process groups."""
+    groups = [group for group in facts.groups.values() if group.members]
+    return not groups or not all(group.destroyed for group in groups)
+
+
+def _patience_s(situation: Situation) -> float:
+    timeouts_s = [
+        g.timeout_s for g in situation.live[0].groups.values() if g.timeout_s and not g.destroyed
+    ]
+    usual_s = min([situation.thresholds.no_progress_s, *(each / 2 for each in timeouts_s)])
+    known_s = max(map(situation.idle_s, situation.live))
+    return max(usual_s, known_s) + GRACE_S * bool(situation.graph.waits)

@@ -1,0 +1,69 @@
+"""The words of ``rank_exhausted``."""
+
+from __future__ import annotations
+
+from rankwatch.protocol import Frame
+from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis.findings import Text
+from rankwatch_server.diagnosis.loops.shortfalls import Shortfall
+from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.text import activity as doing
+from rankwatch_server.diagnosis.text.uneven_loaders import cure
+from rankwatch_server.diagnosis.waits.graph import (
+    line_of,
+    waiters_of,
+)
+
+
+def text(situation: Situation, culprits: list[int], facts: RankFacts, shortfall: Shortfall) -> Text:
+    rank, (short, peer, long, _, aborted) = facts.rank, shortfall
+    waiting = waiters_of(situation.graph.waits, but=culprits)
+    ended = f"ran out of data after {words.batches(short.position)}"
+    if not short.position:
+        ended = "got no data (0 batches)"
+    dataset = short.dataset + ("" if short.size is None else f" of {words.count(short.size)}")
+    drew = f"drew batch {words.count(short.position + 1)}"
+    if long.position <= short.position:
+        drew = f"was due to draw batch {words.count(short.position + 1)}"
+    drew += "" if long.length is None else f" of {words.count(long.length)}"
+    if aborted:
+        fate = f"rank {peer.rank} died as it went on"
+        if long.length is None and long.position <= short.position:
+            fate = f"rank {peer.rank} probably had more, and died as it went on"
+            drew = f"had not reached its end when last heard, at batch {words.count(long.position)}"
+        drew += "; operations of different sizes can abort a rank"
+    else:
+        first = situation.graph.waits_of[peer.rank][0]
+        verb = ("failed", "failed") if first.failed else ("waits", "wait")
+        fate = (
+            f"{words.ranks(waiting or [peer.rank], *verb)} {'waiting ' * first.failed}"
+            f"for {words.them(culprits)} in {first.waiters[peer.rank].name}"
+        )
+    return Text(
+        summary=words.sentence(f"{words.ranks(culprits)} {ended}; {fate}"),
+        why=words.sentences(
+            f"rank {rank}'s loader{words.at(short.site)} ({dataset}) ended in epoch {short.epoch}, "
+            f"and {_went_on(situation, facts)}",
+            f"in the same pass rank {peer.rank} {drew}",
+        ),
+        next=cure(facts),
+        location=_location(situation, facts) or short.site,
+    )
+
+
+def _went_on(situation: Situation, facts: RankFacts) -> str:
+    waits = situation.graph.waits_of.get(facts.rank)
+    if waits:
+        op = waits[0].waiters[facts.rank]
+        return f"it moved on to {words.operation(op)}{words.at(line_of(facts, op))}"
+    if situation.presence[facts.rank] in ("ended", "lost"):
+        return "it has exited"
+    return f"it is now {doing.describe(situation, facts.rank)}"
+
+
+def _location(situation: Situation, facts: RankFacts) -> Frame | None:
+    waits = situation.graph.waits_of.get(facts.rank)
+    if waits:
+        return line_of(facts, waits[0].waiters[facts.rank])
+    return facts.report.activity.where if situation.presence[facts.rank] == "live" else None
