@@ -1,23 +1,28 @@
 # Each target does its own set-up, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+# More than there are cores, since most tests wait for a job that sleeps.
+WORKERS ?= 6
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
-.PHONY: demo test test-long test-integrations gpu-wheels test-gpu lint constraints chromium services
+.PHONY: demo test test-long environments test-integrations gpu-wheels test-gpu lint constraints chromium services
 
 demo: .venv/ready-for-demo
 	@exec $(BIN)/rankwatch demo $(SCENARIO)
 
 test: chromium .venv/ready-for-tests
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/python -m compileall -q client_hook server
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
 test-long: .venv/ready-for-tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m loop --long $(ARGS)
 
-test-integrations: services .venv/ready-for-tests
+environments: .venv/ready-for-tests
 	$(BIN)/python -m tests.support.environments
 	$(BIN)/python -m tests.integration.nccl.bed
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m integration $(ARGS)
+
+test-integrations: services environments
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m integration $(ARGS)
 
 gpu-wheels: .venv/ready-for-tests
 	$(BIN)/python tests/integration/nccl/offline.py gather

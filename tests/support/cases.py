@@ -79,7 +79,7 @@ def run_case(name, server, folder, env=None):
     case = read_case(script)
     env = case.get("env", {}) | (env or {})
     with Job(
-        script, case["ranks"], server.url, folder, env, case.get("world_size"), forked=True
+        script, case["ranks"], server.url, folder, env, case.get("world_size")
     ) as job:
         firsts, alerts = _watch(job, case, server)
         outcome = Outcome(script.stem, not case["alerts"], alerts=alerts, output=job.output())

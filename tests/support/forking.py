@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -47,6 +48,12 @@ class ForkedProcess:
     def wait(self):
         processes.wait_until(self._result.is_symlink, f"process {self.pid} to end")
         return self.poll()
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
     def send_signal(self, number):
         os.kill(self.pid, number)

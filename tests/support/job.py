@@ -13,11 +13,8 @@ JOBS = Path(__file__).parents[1] / "scenarios"
 
 
 class Job:
-    def __init__(self, script, ranks, url, folder, env=None, world_size=None, *, forked=False):
-        """``ranks`` is how many to start, or the list of their numbers.
-
-        ``forked`` ranks start at once, with torch imported already.
-        """
+    def __init__(self, script, ranks, url, folder, env=None, world_size=None):
+        """``ranks`` is how many to start, or the list of their numbers."""
         env = env or {}
         self.name = env.get("RANKWATCH_JOB") or f"{Path(script).stem}-{uuid.uuid4().hex[:6]}"
         self.folder = folder / f"job-{uuid.uuid4().hex[:6]}"
@@ -34,6 +31,7 @@ class Job:
             "PYTHONPATH": os.pathsep.join(filter(None, [str(JOBS), os.getenv("PYTHONPATH")])),
         }
         python, self.processes = env.get("PYTHON", sys.executable), []
+        forked = _may_be_forked(script, env)
         for index, rank in enumerate(numbers):
             log = self.folder / f"rank{index}.log"
             own = _without_blanks(shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} | env)
@@ -67,6 +65,14 @@ class Job:
         """When the job first called ``mark()`` with each name."""
         found = re.findall(r"@mark (\w+) ([\d.]+)", self.output())
         return {name: float(at) for name, at in sorted(found, key=lambda mark: -float(mark[1]))}
+
+
+def _may_be_forked(script, env):
+    """It imports torch before it starts the hook anyway, and sets nothing of Python's own."""
+    before_the_hook = Path(script).read_text().partition("rankwatch.watch(")[0]
+    imports_torch = re.search(r"^(import|from) (torch|kit|gpu|trainers)\b", before_the_hook, re.M)
+    own = {name for name in env if name.startswith("PYTHON")} - {"PYTHON", "PYTHONPATH"}
+    return sys.platform == "linux" and bool(imports_torch) and not own
 
 
 def _without_blanks(env):

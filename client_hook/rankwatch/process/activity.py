@@ -10,6 +10,7 @@ with a device in use, CPU time is work only if the stack changes, or memory or f
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -81,7 +82,7 @@ class ActivityMeter:
             return activity
         now = time.monotonic()
         thread = next((t for t in stacks.job_threads() if t.ident == facts.training_thread), None)
-        native_id = (thread and thread.native_id) or os.getpid()
+        native_id = (thread and _native_id(thread)) or os.getpid()
         activity.doing = wait_kinds.classify(stack, procfs.kernel_wait(native_id))
         if activity.doing == "sleep" and self._keeps_waking(native_id, now):
             activity.doing = "polling"
@@ -186,8 +187,13 @@ def _awaited_helpers(
     return []
 
 
+def _native_id(thread: threading.Thread) -> int | None:
+    """On Python 3.11, ``threading._after_fork`` leaves a child's main thread its parent's."""
+    return os.getpid() if thread is threading.main_thread() else thread.native_id
+
+
 def _threads() -> list[str]:
-    return [procfs.thread_path(x.native_id) for x in stacks.job_threads() if x.native_id]
+    return [procfs.thread_path(x) for x in map(_native_id, stacks.job_threads()) if x]
 
 
 def _processes(roots: list[int] | None = None) -> list[str]:

@@ -40,6 +40,8 @@ class AlertRecord:
     #: The run as it stood, in the form that the API returns.
     evidence: dict[str, Any] = field(default_factory=dict)
     stored: bool = False
+    #: The waiting ranks' steps and batches when a rule last found it.
+    progress: int | None = None
 
     def __post_init__(self) -> None:
         # The first release's findings name no rule, and their kind said whether they block.
@@ -73,7 +75,9 @@ class AlertBook:
             a for a in self.alerts if a.finding.blocks and (a.resolved_at is None or a.is_cause)
         ]
         found, self._held = diagnosis.cause, None
-        if not standing or not _is_held(standing[-1].finding, diagnosis):
+        if not standing or _is_over(standing[-1], diagnosis.situation):
+            return found
+        if not _is_held(standing[-1].finding, diagnosis):
             return found
         situation, held = diagnosis.situation, standing[-1].finding
         failed = any(wait.failed for wait in situation.graph.waits)
@@ -97,6 +101,8 @@ class AlertBook:
                 alert.found_at = now
             if not any(finding is each for each in verdict.muted):
                 changes.append(self._apply(finding, alert, now))
+                if finding.blocks and finding is not self._held:
+                    (alert or self.alerts[-1]).progress = _progress(finding, verdict.situation)
         is_replaced = ended_at is not None or any(finding.blocks for finding in findings)
         resolved = []
         for alert in unmatched:
@@ -163,6 +169,18 @@ def _is_worse(found: Finding, kept: Finding) -> bool:
     if found.blocks and len(found.waiting) != len(kept.waiting):
         return len(found.waiting) > len(kept.waiting) and found.harm >= kept.harm
     return found.harm > kept.harm * WORSE
+
+
+def _progress(finding: Finding, situation: Situation) -> int:
+    ranks = situation.ranks
+    reports = [ranks[rank].report for rank in finding.waiting or ranks if rank in ranks]
+    return max((report.steps + report.batches for report in reports), default=0)
+
+
+def _is_over(alert: AlertRecord, situation: Situation) -> bool:
+    """The job trained on after it, so whatever came next is another fault."""
+    is_recoverable = alert.progress is not None and alert.finding.depth <= Depth.STALL
+    return is_recoverable and _progress(alert.finding, situation) > (alert.progress or 0) + 1
 
 
 def _is_held(held: Finding, diagnosis: Diagnosis) -> bool:

@@ -157,3 +157,51 @@ def test_a_bad_setting_is_explained_without_its_value(name, value, says, caplog)
         Settings(**{name: value})
     assert says in raised.value.errors()[0]["msg"]
     assert SECRET not in raised.value.errors()[0]["msg"] + caplog.text
+
+
+def titles(hook):
+    return [each["blocks"][0]["text"]["text"] for each in hook.taken()]
+
+
+def test_the_repeats_of_a_fault_become_one_message_with_a_count(outbox_for, receiver, monkeypatch):
+    monkeypatch.setattr(Slack, "gap_s", 0)
+    hook, now = receiver(), time.time()
+    outbox = outbox_for(Slack, hook.url, lambda: True, lambda: now)
+    for number in range(20):  # a stall of 12 s every 30 s, in one run after another
+        repeat = {"id": f"a{number}", "run": f"r{number // 5}"}
+        outbox.tell(message(**repeat))
+        outbox.tell(message(**repeat, state="resolved", resolved_at=now + 12))
+        now += 29
+    outbox.tell(message(id="other", culprit_ranks="2"))
+    hook.wait_for(3)
+    now += 30
+    hook.wait_for(4)
+    assert sorted(titles(hook)[:3]) == [
+        "RESOLVED rank_stalled in resnet",
+        *["WARNING rank_stalled in resnet"] * 2,
+    ]
+    assert titles(hook)[3:] == ["RESOLVED rank_stalled in resnet, 19 more times"]
+    wait_until(lambda: not outbox.waiting(), "the outbox to empty")
+
+
+def test_a_repeat_that_turns_critical_is_not_held_back(outbox_for, receiver, monkeypatch):
+    monkeypatch.setattr(Slack, "gap_s", 0)
+    hook = receiver()
+    outbox = outbox_for(Slack, hook.url)
+    for each in message(), resolved(), message(id="a2"), message("critical", id="a2"):
+        outbox.tell(each)
+    hook.wait_for(3)
+    assert "CRITICAL rank_stalled in resnet, 1 more time" in titles(hook)
+
+
+def test_critical_news_goes_first_and_jobs_take_turns(outbox_for, receiver):
+    hook, is_open = receiver(), []
+    outbox = outbox_for(Webhook, hook.url, lambda: bool(is_open))
+    for number in range(5):
+        outbox.tell(message(id=f"warning{number}"))
+        outbox.tell(message("critical", id=f"crash{number}"))
+    outbox.tell(message("critical", id="hang", job="another"))
+    is_open.append(True)
+    order = [each["alert"]["id"] for each in hook.wait_for(11)]
+    assert "hang" in order[:3]
+    assert {each[:7] for each in order[-4:]} == {"warning"}

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import environments, processes
+from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.integration
 
@@ -94,8 +95,9 @@ def test_mpi4py_healthy(server, start):
 
 def test_mpi4py_short(server, start):
     job = start("horovod", [*MPIRUN, "python", JOBS / "on_mpi4py.py"], {"FAULT": "short"})
-    alert = assert_named(server, job, "rank_exhausted", [1], "uneven_loaders")
-    assert "after 40 batches; ranks 0,2 wait for it in allreduce" in alert["summary"]
+    assert_named(server, job, "rank_exhausted", [1], "uneven_loaders")
+    whole = "after 40 batches; ranks 0,2 wait for it in allreduce"
+    wait_until(lambda: whole in server.alerts(job)[0]["summary"], "both waiting ranks to report")
 
 
 def mxnet(start, **env):

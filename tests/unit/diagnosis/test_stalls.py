@@ -6,7 +6,7 @@ from tests.support.simulation.scripts import train, with_fault
 
 def test_a_stall_warns_escalates_resolves_and_returns_as_a_new_alert():
     def script(rank):
-        stalls = {(1, 20): lambda r: r.idle(seconds=70), (1, 200): lambda r: r.idle()}
+        stalls = {(1, 20): lambda r: r.idle(seconds=70), (1, 200): lambda r: r.idle(line=78)}
         yield from train(rank, 1000, at=stalls)
 
     timeline = Timeline(script)

@@ -24,14 +24,19 @@ def stop(signum, frame):
     raise TooSlowError
 
 
+def work_until_fired(reduces):
+    """In a function, since Python 3.13 leaves the end of a loop out of the ``try`` around it."""
+    while not fired:
+        group.allreduce([tensor]).wait() if reduces else next(batches)
+
+
 signal.signal(signal.SIGALRM, stop)
 lost = 0
 for trial in range(300):
     fired = False
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.002 + trial / 1e5)
-        while not fired:
-            group.allreduce([tensor]).wait() if trial % 2 else next(batches)
+        work_until_fired(reduces=trial % 2)
         lost += 1
     except TooSlowError:
         batches = iter(torch.utils.data.DataLoader(range(10**9), batch_size=None, collate_fn=int))

@@ -25,7 +25,8 @@ class Done(dist.Work):
 
 
 group, gloo = Logged(0, 1), dist.ProcessGroup.BackendType.GLOO
-group._set_default_backend(gloo)
+if hasattr(group, "_set_default_backend"):
+    group._set_default_backend(gloo)
 group._register_backend(torch.device("cpu"), gloo, dist.ProcessGroupGloo(dist.HashStore(), 0, 1))
 dist.all_reduce(torch.ones(1), group=group)
 print(group.broadcast([torch.ones(1)]).wait(), Done().wait())

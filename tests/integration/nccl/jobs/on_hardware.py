@@ -65,7 +65,7 @@ def capture():
 
 def no_context():
     if UNGUARDED:
-        cuda_graphs.is_in_use = lambda: bool(torch.cuda.current_stream().synchronize())
+        torch.cuda.is_initialized = lambda: bool(torch.cuda.current_stream().synchronize())
     dist.init_process_group("gloo")
     dist.barrier()
     pause("looked")
