@@ -24,7 +24,7 @@ from tests.support.cases import read_case
 from tests.support.generator import Generator
 from tests.support.job import JOBS, Job
 from tests.support.script import Script
-from tests.support.server import Server
+from tests.support.server import FRESH, Server
 
 BEGIN_EVERY_S, REAL_EVERY_S = 2.0, 120.0
 FATES = ("finished",) * 7 + ("cancelled", "rank_stalled", "rank_gone")
@@ -77,7 +77,7 @@ def main():
     minutes = parser.parse_args().minutes
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        server = stack.enter_context(Server(folder))
+        server = stack.enter_context(Server(folder, command=FRESH))
         soak = Soak(server, stack.enter_context(Generator(server.url)))
         process, began, readings = psutil.Process(server.process.pid), time.time(), []
         real = itertools.cycle(REAL_JOBS)

@@ -24,7 +24,7 @@ from tests.support import processes
 from tests.support.generator import Generator
 from tests.support.processes import wait_until
 from tests.support.script import Script
-from tests.support.server import Server
+from tests.support.server import FRESH, Server
 
 SIZES = ("64", "1024", "4096", "16384", "500x8")
 BLOCK_S = 4.0
@@ -56,7 +56,7 @@ class Bench:
     def __init__(self, stack, browser, options):
         self._stack, self._options, self._files = stack, options, raise_file_limit()
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        self._server = stack.enter_context(Server(self._folder))
+        self._server = stack.enter_context(Server(self._folder, command=FRESH))
         self._generator = stack.enter_context(Generator(self._server.url))
         self._page = stack.enter_context(browser.new_page())
 

@@ -78,9 +78,7 @@ def run_case(name, server, folder, env=None):
     script = JOBS / f"{name}.py" if isinstance(name, str) else name
     case = read_case(script)
     env = case.get("env", {}) | (env or {})
-    with Job(
-        script, case["ranks"], server.url, folder, env, case.get("world_size")
-    ) as job:
+    with Job(script, case["ranks"], server.url, folder, env, case.get("world_size")) as job:
         firsts, alerts = _watch(job, case, server)
         outcome = Outcome(script.stem, not case["alerts"], alerts=alerts, output=job.output())
         expected = [_judge(want, firsts, alerts, job.marks(), outcome) for want in case["alerts"]]

@@ -7,7 +7,7 @@ import uuid
 from pathlib import Path
 
 from tests.support import processes
-from tests.support.forking import ForkedProcess
+from tests.support.forking import ForkedProcess, imports_of
 
 JOBS = Path(__file__).parents[1] / "scenarios"
 
@@ -31,13 +31,13 @@ class Job:
             "PYTHONPATH": os.pathsep.join(filter(None, [str(JOBS), os.getenv("PYTHONPATH")])),
         }
         python, self.processes = env.get("PYTHON", sys.executable), []
-        forked = _may_be_forked(script, env)
+        imports = imports_of(script, env)
         for index, rank in enumerate(numbers):
             log = self.folder / f"rank{index}.log"
             own = _without_blanks(shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} | env)
             self.processes.append(
-                ForkedProcess(python, script, log, own, self.folder)
-                if forked
+                ForkedProcess(python, imports, [script], own, self.folder, log)
+                if imports
                 else processes.start([python, script], log, env=own, cwd=self.folder)
             )
 
@@ -65,14 +65,6 @@ class Job:
         """When the job first called ``mark()`` with each name."""
         found = re.findall(r"@mark (\w+) ([\d.]+)", self.output())
         return {name: float(at) for name, at in sorted(found, key=lambda mark: -float(mark[1]))}
-
-
-def _may_be_forked(script, env):
-    """It imports torch before it starts the hook anyway, and sets nothing of Python's own."""
-    before_the_hook = Path(script).read_text().partition("rankwatch.watch(")[0]
-    imports_torch = re.search(r"^(import|from) (torch|kit|gpu|trainers)\b", before_the_hook, re.M)
-    own = {name for name in env if name.startswith("PYTHON")} - {"PYTHON", "PYTHONPATH"}
-    return sys.platform == "linux" and bool(imports_torch) and not own
 
 
 def _without_blanks(env):

@@ -53,10 +53,15 @@ def kill(*processes):
             process.stdin.close()
 
 
-def prepare_child():
-    """It dies with the tests, and takes Ctrl-C although a background shell has them ignore it."""
+def take_interrupts():
+    """A background shell has its children ignore these."""
     for number in signal.SIGINT, signal.SIGQUIT:
         signal.signal(number, signal.SIG_DFL)
+
+
+def prepare_child():
+    """It dies with the tests."""
+    take_interrupts()
     if sys.platform == "linux":
         pr_set_pdeathsig = 1
         ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGKILL)

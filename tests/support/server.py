@@ -2,10 +2,16 @@
 
 import os
 import sys
+from pathlib import Path
 
 import httpx
 
 from tests.support import processes
+from tests.support.forking import SERVER, ForkedProcess
+
+#: For a server whose own process is measured or limited.
+FRESH = [sys.executable, "-m", "rankwatch_server"]
+MAIN = Path(__file__).parents[2] / "server" / "rankwatch_server" / "__main__.py"
 
 
 class Server:
@@ -15,8 +21,8 @@ class Server:
         self.log = folder / "server.log"
         self.db = db or folder / "rankwatch.db"
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
-        self._command = command or [sys.executable, "-m", "rankwatch_server"]
-        self._env = os.environ | (env or {})
+        self._command = command
+        self._env = env or {}
         self._flags = ["--port", self.port, "--db", self.db, *flags]
 
     def __enter__(self):
@@ -32,8 +38,14 @@ class Server:
         self.wait_until_up()
 
     def launch(self):
-        command = [*self._command, "serve", *self._flags]
-        self.process = processes.start(command, self.log, env=self._env)
+        """Without a ``command``, it is forked with its imports done."""
+        env, arguments = os.environ | self._env, ["serve", *self._flags]
+        if self._command or sys.platform != "linux":
+            command = self._command or FRESH
+            self.process = processes.start([*command, *arguments], self.log, env=env)
+        else:
+            argv = [MAIN, *arguments]
+            self.process = ForkedProcess(sys.executable, SERVER, argv, env, Path.cwd(), self.log)
 
     def wait_until_up(self):
         processes.wait_until(self._is_up, self.log.read_text)

@@ -137,7 +137,7 @@ class Situation:
         """When a rank that is waited for last did any work, or any live rank if none is."""
         awaited = self.graph.roots if self.graph.waits else self.ranks
         live = [self.ranks[rank] for rank in awaited if self.presence[rank] == "live"]
-        if any(facts.report.activity.busy for facts in live):
+        if any(facts.report.activity.busy or self.is_expected(facts) for facts in live):
             return self.now
         return max((facts.at - facts.report.activity.idle_s for facts in live), default=None)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from rankwatch_server.views import models
 
-#: These do not mend by themselves. Any other hang might, and gets half of its timeout.
+#: These do not mend by themselves.
 FINAL_KINDS = ("rank_exhausted", "collective_mismatch", "rank_gone")
+#: These might. The other kinds that block do not know that anything is stuck.
+RECOVERABLE_KINDS = ("rank_stalled", "comm_stalled", "never_joined")
 #: torch's default, for a stall in which no operation has a timeout.
 ASSUMED_TIMEOUT_S = 1800.0
 #: The longest that a rank must have done no work for, before it is stopped.
@@ -21,8 +23,10 @@ def hopeless_alert(run: models.RunDetail, stop_after_s: float) -> models.AlertBr
     if alert.kind in FINAL_KINDS:
         since = max((wait.since for wait in run.picture.waits), default=alert.fired_at)
         due_at = min(since, alert.fired_at).timestamp() + stop_after_s
-    else:
+    elif alert.kind in RECOVERABLE_KINDS:
         due_at = _half_time(run, alert)
+    else:
+        return None
     # The rank that is waited for may be saving a checkpoint, with pauses between its writes.
     if (worked_at := run.picture.worked_at) is not None:
         due_at = max(due_at, worked_at.timestamp() + max(min(stop_after_s, IDLE_S), 1.0))

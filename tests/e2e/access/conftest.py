@@ -1,9 +1,7 @@
 import pytest
 
 from tests.e2e.access.clients import PUBLIC_URL, TOKEN
-from tests.e2e.browser.conftest import (
-    visit,  # noqa: F401
-)
+from tests.e2e.browser.conftest import browser, visit  # noqa: F401
 from tests.support.server import Server
 
 

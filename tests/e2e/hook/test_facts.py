@@ -47,7 +47,9 @@ def test_a_tour_of_the_facts(server, launch):
     assert pick(operation, "number", "shapes", "timeout_s") == (2, [[3, 5]], 450)
     assert operation["group"] != "world"
     assert operation["location"]["line"] == line_of("tour.py", "dist.all_reduce")
-    seen(server, job, when=lambda rank: rank["pending"][0]["age_s"] > operation["age_s"] + 0.5)
+    # The list is empty for a moment whenever the hook has to gather its evidence again.
+    older_s = operation["age_s"] + 0.5
+    seen(server, job, when=lambda rank: any(op["age_s"] > older_s for op in rank["pending"]))
 
     cue(job, "all_reduce")
     gradients = pending(name="all_reduce", group="world")

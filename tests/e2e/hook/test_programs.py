@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import environments
+from tests.support.forking import ForkedProcess, imports_of
 from tests.support.processes import PATIENCE_S
 
 PROGRAMS = sorted((Path(__file__).parent / "programs").glob("*.py"))
@@ -16,11 +17,16 @@ OTHERS = [pytest.param(name, marks=pytest.mark.integration) for name in ("python
 
 
 def outcome(program, folder, env):
-    command = [env.get("PYTHON", sys.executable), program]
-    done = subprocess.run(
-        command, env=env, cwd=folder, capture_output=True, text=True, timeout=PATIENCE_S
-    )
-    return done.returncode, done.stdout, re.sub(r"(?m)^\[rankwatch] .*\n", "", done.stderr)
+    python, logs = env.get("PYTHON", sys.executable), [folder / "stdout", folder / "stderr"]
+    for log in logs:
+        log.write_text("")
+    if imports := imports_of(program, {}):
+        code = ForkedProcess(python, imports, [program], env, folder, *logs).wait()
+    else:
+        with logs[0].open("a") as stdout, logs[1].open("a") as stderr:
+            options = {"stdout": stdout, "stderr": stderr, "timeout": PATIENCE_S}
+            code = subprocess.run([python, program], env=env, cwd=folder, **options).returncode
+    return code, logs[0].read_text(), re.sub(r"(?m)^\[rankwatch] .*\n", "", logs[1].read_text())
 
 
 @pytest.mark.parametrize("python", ["this", *OTHERS])

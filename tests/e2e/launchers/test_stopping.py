@@ -53,15 +53,13 @@ def at(seconds):
     return None if seconds is None else datetime.fromtimestamp(seconds, timezone.utc)
 
 
-def is_stopped(now, kind, timeout_s=600, *, stored=True, waits=True):
+def is_stopped(now, kind, timeout_s=600, *, stored=True, worked_at=0, blocks_since=0):
     """The ranks have waited since 0, and the alert fired at 3."""
     wait = SimpleNamespace(since=at(0), timeout_at=at(timeout_s))
-    run = SimpleNamespace(
-        alert=SimpleNamespace(kind=kind, state="firing", fired_at=at(3), stored=stored),
-        picture=SimpleNamespace(at=at(now), waits=[wait] * waits, states={}),
-        ended_at=None,
-        quiet=waits,
-    )
+    alert = SimpleNamespace(kind=kind, state="firing", fired_at=at(3), stored=stored)
+    alert.blocks_since = at(blocks_since)
+    picture = SimpleNamespace(at=at(now), waits=[wait], worked_at=at(worked_at))
+    run = SimpleNamespace(alert=alert, picture=picture, ended_at=None)
     return hopeless_alert(run, 30) is not None
 
 
@@ -72,6 +70,7 @@ def is_stopped(now, kind, timeout_s=600, *, stored=True, waits=True):
         ("collective_mismatch", {}, 30),
         ("rank_gone", {}, 30),
         ("rank_gone", {"stored": False}, 40),
+        ("rank_exhausted", {"worked_at": 100}, 110),
         ("rank_stalled", {}, 300),
         ("comm_stalled", {}, 300),
         ("never_joined", {}, 300),
@@ -85,5 +84,5 @@ def test_when_it_acts(kind, circumstances, due_s):
 
 def test_it_leaves_a_job_that_still_works():
     assert not is_stopped(9999, "timeout_near")
-    assert not is_stopped(9999, "straggler")
-    assert not is_stopped(9999, "rank_gone", waits=False)
+    assert not is_stopped(9999, "collective_mismatch", blocks_since=None)
+    assert not is_stopped(9999, "rank_gone", worked_at=9999)

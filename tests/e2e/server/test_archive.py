@@ -34,11 +34,18 @@ def exported(server, tmp_path_factory):
     """A job that is still hanging, and its file."""
     path = tmp_path_factory.mktemp("export") / "hang.json.gz"
     with Crowd(server.url, 8, short=(5, 12)) as crowd:
-        alert = server.wait_for_alert(crowd.name, "rank_exhausted")
+        server.wait_for_alert(crowd.name, "rank_exhausted")
         wait_until(lambda: server.get(f"runs/{crowd.run}/progress")["times"], "history")
         assert "still going on" in error_of(rankwatch(server, "delete", crowd.run))
         assert rankwatch(server, "export", crowd.name, "-o", path).returncode == 0
-    return path, alert
+    # The alert moves on to worse moments while the job hangs, so it is taken from the file.
+    (kept,) = [
+        x
+        for x in json.loads(gzip.decompress(path.read_bytes()))["alerts"]
+        if x["finding"]["kind"] == "rank_exhausted"
+    ]
+    alert = kept["finding"] | {"id": kept["id"], "evidence": kept["evidence"]}
+    return path, alert | {"run": crowd.run, "job": crowd.name}
 
 
 def test_a_run_moves_to_another_server_and_can_be_deleted(exported, own_server, any_db):

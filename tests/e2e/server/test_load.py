@@ -13,7 +13,7 @@ from tests.support import processes
 from tests.support.generator import Generator
 from tests.support.processes import wait_until
 from tests.support.script import Script
-from tests.support.server import Server
+from tests.support.server import FRESH, Server
 
 IMPATIENT = ("--stall-s", 1, "--blocked-s", 0.5)
 
@@ -70,8 +70,8 @@ def test_the_open_file_limit_is_raised_and_named_when_it_is_too_low(tmp_path, mo
     def limit_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (50, 150))
 
-    monkeypatch.setattr(processes, "_die_with_parent", limit_files)
-    with Server(tmp_path) as server, Generator(server.url) as generator:
+    monkeypatch.setattr(processes, "prepare_child", limit_files)
+    with Server(tmp_path, command=FRESH) as server, Generator(server.url) as generator:
         assert "limit of 150 leaves room for 75 ranks" in server.log.read_text()
         job = launch(server, generator, Script(75))
         with pytest.raises(InvalidStatus) as refused, open_socket(server, "ingest?job=late"):

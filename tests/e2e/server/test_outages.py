@@ -115,8 +115,10 @@ def test_a_cut_blames_no_rank_of_a_gloo_job(server, tmp_path):
 
         cue(job, "save")
         wait_for_status("wait for rank 0, busy")
+        proxy.flowing.clear()  # or one rank could answer between the closing of two sockets
         proxy.cut()
         wait_for_state(server, run, "stopped")
+        proxy.flowing.set()
         proxy.plugged = True
         wait_for_status("wait for rank 0, busy")
         cue(job, "saved")

@@ -1,6 +1,7 @@
 """A timeout by SIGALRM raises an ordinary exception, on whatever line is running."""
 
 import signal
+import sys
 
 import torch
 import torch.distributed as dist
@@ -9,7 +10,7 @@ import rankwatch
 
 rankwatch.watch()
 dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-batches = iter(torch.utils.data.DataLoader(range(10**9), batch_size=None, collate_fn=int))
+batches = iter(rankwatch.track(range(10**9)))  # a DataLoader drops some errors itself
 tensor, group, fired = torch.ones(1), dist.group.WORLD, False
 
 
@@ -31,7 +32,8 @@ def work_until_fired(reduces):
 
 
 signal.signal(signal.SIGALRM, stop)
-lost = 0
+lost, dropped = 0, []
+sys.unraisablehook = dropped.append  # by finalizers of torch's own
 for trial in range(300):
     fired = False
     try:
@@ -39,6 +41,6 @@ for trial in range(300):
         work_until_fired(reduces=trial % 2)
         lost += 1
     except TooSlowError:
-        batches = iter(torch.utils.data.DataLoader(range(10**9), batch_size=None, collate_fn=int))
-print("lost", lost)
+        pass
+print("lost", lost - len(dropped))
 dist.destroy_process_group()
