@@ -106,7 +106,8 @@ def _changes_by_cancelling(job, server, before):
         return []
     wait_until(lambda: not server.runs(job, state=LIVE), "the run to end")
     after = {alert["id"]: alert for alert in server.alerts(job)}
-    return [
+    added = after.keys() - {alert["id"] for alert in before}
+    return [f"cancelling raised {after[each]['kind']}" for each in added] + [
         f"cancelling changed the {part} of {alert['kind']} to {after[alert['id']][part]}"
         for alert in stuck
         for part in ("culprits", "location", "state")

@@ -90,16 +90,16 @@ class AlertBook:
 
     def update(self, verdict: Verdict, now: float, ended_at: float | None) -> list[Change]:
         is_forgotten = ended_at is not None and now - ended_at >= KEEP_AFTER_END_S
-        findings = [] if is_forgotten else verdict.findings
+        findings, muted = ([], []) if is_forgotten else (verdict.findings, verdict.muted)
         if not findings and not self.alerts:
             return []
         unmatched, changes = self.firing, []
-        for finding in (*findings, *verdict.muted):
+        for finding in (*findings, *muted):
             alert = next((each for each in unmatched if _continues(each.finding, finding)), None)
             if alert is not None:
                 unmatched.remove(alert)
                 alert.found_at = now
-            if not any(finding is each for each in verdict.muted):
+            if not any(finding is each for each in muted):
                 changes.append(self._apply(finding, alert, now))
                 if finding.blocks and finding is not self._held:
                     (alert or self.alerts[-1]).progress = _progress(finding, verdict.situation)

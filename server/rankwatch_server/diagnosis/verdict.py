@@ -86,7 +86,7 @@ class Verdict:
     status: str
     #: Live, but not advancing.
     quiet: bool
-    #: The cause, if there is one, comes first.
+    #: The cause alone, if there is one.
     findings: list[Finding]
     #: Findings that raise no alert while the run is blocked, and end none.
     muted: list[Finding]
@@ -148,7 +148,7 @@ def conclude(diagnosis: Diagnosis, cause: Finding | None) -> Verdict:
         warnings = []
     quiet = is_quiet(situation, state)
     if cause is not None:
-        return Verdict(state, cause.summary, quiet, [cause, *lasting], warnings, diagnosis)
+        return Verdict(state, cause.summary, quiet, [cause], [*lasting, *warnings], diagnosis)
     text = status.describe(situation, state, diagnosis.memory.last_wait)
     return Verdict(state, text, quiet, [*lasting, *warnings], [], diagnosis)
 
