@@ -94,6 +94,9 @@ class ForkedProcess:
     def terminate(self):
         self.send_signal(signal.SIGTERM)
 
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
     def send_signal(self, number):
         if self.poll() is None:
             os.kill(self.pid, number)
