@@ -128,7 +128,7 @@ def test_any_server_answers_for_a_run_and_nginx_finds_its_judge(cluster, rank, b
         wait_until(lambda: mine.run in ids(receive(feed)["runs"]), "the run in another's feed")
 
     mine.report(steps=7)
-    wait_for_run(judge, mine.run, step=7)
+    wait_until(lambda: judge.get(f"{path}/ranks/0")["steps"] == 7, "the judge to show the step")
     for _ in cluster.servers:  # without a job, nginx starts with each in turn
         assert front.get(f"{path}/ranks/0")["steps"] == 7
     wait_until(lambda: receive(mine.socket).get("want") == "evidence", "a request for evidence")
