@@ -69,6 +69,8 @@ class Facts:
         self.steps = 0
         self.batches = 0
         self.data_s = 0.0
+        #: The count of batches at the last step, and at the one before.
+        self.stepped_at = self.stepped_before = 0
         #: Progress that no other counter shows, such as a group that has finished forming.
         self.milestones = 0
         #: How often the device has been seen to finish operations.
@@ -85,6 +87,10 @@ class Facts:
 
         #: Asks for a report now: what has just happened may be followed by an abort.
         self.hurry: Callable[[], None] = lambda: None
+        #: Work that the job's threads leave to the background thread, with its probe's name.
+        self.chores: collections.deque[tuple[str, Callable[[], None]]] = collections.deque()
+        #: A reading that only the training thread can take safely, at its next step.
+        self.at_next_step: Callable[[], None] | None = None
 
         self.evened = 0
         self.shadowing = False

@@ -56,6 +56,9 @@ class Frame:
     function: str
     code: str = ""
     own: bool = False
+    #: In a stopped training thread: the last line of the loop, and of the ``if``, that it is in.
+    loop_end: int = 0
+    if_end: int = 0
 
 
 @dataclass
@@ -65,6 +68,8 @@ class Stack:
     name: str
     frames: list[Frame]
     role: Literal["training", "thread", "worker"] = "thread"
+    #: The script has ended, and Python waits for this thread.
+    blocks_exit: bool = False
 
 
 @dataclass
@@ -87,6 +92,8 @@ class Group:
     remedy: str = ""
     #: No setting makes its recorder show when the device begins an operation.
     untimed: bool = False
+    #: A DDP model exchanges its gradients on it.
+    has_ddp: bool = False
 
 
 @dataclass
@@ -132,6 +139,8 @@ class Op:
     markers: int | None = None
     #: The CPU is inside the call, where the backend makes a communicator or connects to its peers.
     connecting: bool = False
+    #: It is its line's first call, made while an exception was being handled.
+    in_handler: bool = False
 
 
 @dataclass
@@ -142,6 +151,8 @@ class Evidence:
     pending: list[Op] = field(default_factory=list)
     recent: list[Op] = field(default_factory=list)
     issued: dict[str, int] = field(default_factory=dict)
+    #: The rank has drawn more batches since its last optimizer step than that step took.
+    step_is_overdue: bool = False
 
 
 @dataclass
@@ -177,9 +188,21 @@ class Pass:
     evened: bool = False
     #: The loop's own code deals with the end of the data: it cuts the pass short, or cycles.
     bounded: bool = False
+    #: A loop over epochs runs it to its end each time; ``epochs`` times, where the source says.
+    repeats: bool = False
+    epochs: int | None = None
     #: Each lane's count at the first draw.
     start: dict[str, int] = field(default_factory=dict)
     rhythms: dict[str, Rhythm] = field(default_factory=dict)
+
+
+@dataclass
+class FileLock:
+    """A lock on a file that the rank waits for."""
+
+    path: str
+    #: The pid of its holder and those of the holder's ancestors. Empty if it is not on this host.
+    holders: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -194,6 +217,7 @@ class Activity:
     shadowing: bool = False
     #: Whether it reads or writes, once it is quiet. An older hook does not say.
     does_io: bool | None = None
+    lock: FileLock | None = None
 
 
 @dataclass
@@ -235,6 +259,15 @@ class Unsynced:
 
 
 @dataclass
+class Origin:
+    """The exception with which a chain of them began."""
+
+    type: str
+    message: str = ""
+    site: Frame | None = None
+
+
+@dataclass
 class Error:
     """An exception that ended the rank, or that its training thread is still handling."""
 
@@ -244,6 +277,15 @@ class Error:
     site: Frame | None = None
     #: Uncaught, or passing through clean-up code, rather than caught.
     fatal: bool = True
+    origin: Origin | None = None
+    #: Where it was first raised, if not in this process, such as "loader worker 0".
+    worker: str = ""
+    #: It only reports a loader worker's death: by this signal, or "exit" if by none that is known.
+    worker_died_of: str = ""
+    #: The kernel has killed a process of this rank's cgroup for memory, just before.
+    out_of_memory: bool = False
+    #: It came out of a call of ``torch.distributed``.
+    in_communication: bool = False
 
 
 @dataclass
@@ -255,6 +297,45 @@ class Ending:
     site: Frame | None = None
     #: It raised ``SystemExit`` itself, with a code that the hook could not see.
     code_is_unknown: bool = False
+
+
+@dataclass
+class Usage:
+    """Memory, in MiB."""
+
+    rank: int = 0
+    #: What the rank's loader workers and other children do not share with it.
+    workers: int = 0
+    #: Of the host, or of the cgroup if that has less room. Cache that can be dropped is left out.
+    used: int = 0
+    limit: int = 0
+    is_cgroup: bool = False
+    shm_used: int = 0
+    shm_limit: int = 0
+    #: Of torch's allocator, once the job itself has begun to use CUDA.
+    gpu_allocated: int | None = None
+    gpu_reserved: int | None = None
+
+
+@dataclass
+class Sighting:
+    """What a witness has seen of a rank on its own host."""
+
+    rank: int
+    process: str
+    #: "spinning" uses a CPU, and "working" also memory or files. "kernel" is a deep sleep there.
+    state: Literal["working", "spinning", "asleep", "stopped", "kernel", "dead", "unseen"]
+    #: Where it is, or where it crashed. Outermost first.
+    frames: list[Frame] = field(default_factory=list)
+    holds_gil: bool = False
+    kernel_wait: str = ""
+    #: The signal that it died of, such as "SIGSEGV".
+    signal: str = ""
+    #: A thread that runs no Python crashed while the training thread waited for its peers.
+    crashed_in_transport: bool = False
+    out_of_memory: bool = False
+    #: Why the witness could not look, or found no line. Part of a sentence.
+    obstacle: str = ""
 
 
 @dataclass
@@ -283,7 +364,13 @@ class Report:
     error: Error | None = None
     #: The last exception that ended a helper thread, which the training thread may be waiting for.
     thread_error: Error | None = None
+    #: One that a loader worker could not hand over, so that its batch never comes.
+    worker_error: Error | None = None
     ending: Ending | None = None
+    #: Every few seconds.
+    usage: Usage | None = None
+    #: Of other ranks, in answer to ``Reply.examine``.
+    sightings: list[Sighting] = field(default_factory=list)
     #: The last evidence sent, in this report or an earlier one, still describes the rank.
     evidence_holds: bool = False
 
@@ -340,6 +427,8 @@ class Reply:
     notice: str | None = None
     #: The server's clock as it sent this, which bounds the offset from the other side.
     clock_s: float | None = None
+    #: The ``Hello.process`` of ranks of this run, to be looked at if they are on this host.
+    examine: list[str] | None = None
 
 
 def pair_lane(one: int, other: int) -> str:

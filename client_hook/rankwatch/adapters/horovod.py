@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import collections
+import functools
 import re
 import zlib
 from typing import Any
@@ -11,7 +13,7 @@ from rankwatch import patching
 from rankwatch.facts import Lane, facts
 from rankwatch.flight_recorder.parse import common_name
 from rankwatch.patching import Function, observe, patch
-from rankwatch.process import sources, stacks
+from rankwatch.process import sources, stacks, syntax
 from rankwatch.protocol import Group
 from rankwatch.state import calls
 from rankwatch.state.calls import MAX_UNFINISHED, Call
@@ -21,7 +23,6 @@ MAX_NAMES = 8192
 
 _REMEDY = "shard the data evenly, or call `hvd.join()` after the loop"
 _STARTS = re.compile(r"horovod_torch_(\w+?)(?:_async.*)?$")
-_JOINS = re.compile(r"^[^#]*\b(hvd|horovod[\w.]*)\.join\(")
 
 _basics: Any = None
 _counts: collections.Counter[tuple[str, bytes]] = collections.Counter()
@@ -72,7 +73,9 @@ def _noter(kind: str) -> Function:
             _handles[handle] = call
             facts.issued[call.channel] = call.number
         if call.site is not None and call.site[0] not in _files:
-            _look_for_join()
+            files = {file for file, _, _ in stacks.training_stack() if stacks.is_own(file)}
+            facts.chores.append(("horovod", functools.partial(_look_for_join, files - _files)))
+            _files.update(files, call.site[:1])
 
     return note
 
@@ -114,9 +117,24 @@ def _lane(process_set: int) -> tuple[Lane, Group]:
     return lane, lane.group
 
 
-def _look_for_join() -> None:
+def _look_for_join(files: set[str]) -> None:
     """``join()`` comes after the loop that it makes safe, so only the source can foretell it."""
-    for file in {file for file, _, _ in stacks.training_stack() if stacks.is_own(file)} - _files:
-        _files.add(file)
-        if any(map(_JOINS.match, sources.lines(file))):
-            facts.evened = max(1, facts.evened)
+    if any(map(calls_join, files)):
+        facts.evened = max(1, facts.evened)
+
+
+def calls_join(file: str) -> bool:
+    tree = syntax.tree_of(file) if any("join" in line for line in sources.lines(file)) else None
+    nodes = list(ast.walk(tree)) if tree else []
+    imported = {"hvd": "horovod"}  # a name's module, also where another file has imported it
+    for node in nodes:
+        for alias in node.names if isinstance(node, (ast.Import, ast.ImportFrom)) else ():
+            whole = ".".join(filter(None, [getattr(node, "module", None), alias.name]))
+            imported[alias.asname or alias.name] = whole
+    for node in nodes:
+        if isinstance(node, ast.Call) and isinstance(node.func, (ast.Name, ast.Attribute)):
+            first, dot, rest = ast.unparse(node.func).partition(".")
+            called = imported.get(first, first) + dot + rest
+            if called.startswith("horovod.") and called.endswith(".join"):
+                return True
+    return False

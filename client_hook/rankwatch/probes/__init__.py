@@ -10,12 +10,14 @@ from typing import Any
 
 from rankwatch import patching
 from rankwatch.facts import facts
-from rankwatch.process import collector, exits, stacks
+from rankwatch.process import collector, exits, memory, stacks
+from rankwatch.witness import crash_log, rank_file
 
 #: Each probe's module, in the order in which they attach.
 _ON_TORCH = {
     "flight_recorder": "flight_recorder.dump",
     "cuda_graphs": "probes.cuda_graphs",
+    "cuda_memory": "probes.cuda_memory",
     "loaders": "probes.loaders",
     "loader_workers": "probes.loader_workers",
     "optimizer_steps": "probes.optimizer_steps",
@@ -24,7 +26,7 @@ _ON_TORCH = {
     "join": "probes.join",
     "ddp": "probes.ddp",
 }
-NAMES = (*_ON_TORCH, "collector", "exits", "stacks")
+NAMES = (*_ON_TORCH, "collector", "crashes", "exits", "memory", "stacks", "witness")
 
 
 def install(before_hard_exit: Callable[[], None]) -> None:
@@ -32,6 +34,9 @@ def install(before_hard_exit: Callable[[], None]) -> None:
     patching.attach("stacks", stacks.install)
     patching.attach("collector", collector.install)
     patching.attach("exits", lambda: exits.install(before_hard_exit))
+    patching.attach("memory", memory.install)
+    patching.attach("witness", rank_file.install)
+    patching.attach("crashes", crash_log.install)
     patching.when_imported("torch", "torch", _attach_to_torch)
 
 

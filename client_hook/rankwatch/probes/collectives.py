@@ -9,6 +9,7 @@ A call is noted before it is made, since NCCL can block inside it while it conne
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from math import prod
 from typing import Any
@@ -206,6 +207,7 @@ def _root(lane: GroupLane, options: Any) -> int | None:
 def _note_first(call: Call, args: tuple[Any, ...]) -> None:
     if call.name in _REDUCING:  # slow to read, so only on a line's first call
         call.reduction = _reduction(args[-1]) if args else None
+    call.in_handler = sys.exc_info()[1] is not None
     facts.firsts.append(call.describe())
     facts.hurry()
 

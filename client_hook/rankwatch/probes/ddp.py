@@ -126,6 +126,10 @@ def unsynced() -> Unsynced | None:
     return None
 
 
+def groups_in_use() -> set[str]:
+    return {each.lane.key for each in tuple(replicas.values()) if each.lane}
+
+
 def forward_line(group: str) -> stacks.Line | None:
     """The line that runs a model whose gradients are exchanged on that group."""
     found = [each for each in tuple(replicas.values()) if each.lane and each.lane.key == group]

@@ -1,4 +1,4 @@
-"""Where a loader's worker process is stuck.
+"""Where a loader's worker process is stuck, and what it could not hand over.
 
 A thread in each worker looks at it every two seconds. If it finds it twice on the same line of a
 fetch, it sends the stack to the rank in one datagram. Linux only: the socket has no file.
@@ -14,13 +14,15 @@ from typing import Any
 from rankwatch.early.lineage import Lineage
 from rankwatch.facts import facts
 from rankwatch.originals import json, os, socket, thread, time
-from rankwatch.patching import Function, patch
-from rankwatch.process import stacks
-from rankwatch.protocol import Stack
+from rankwatch.patching import Function, patch, wrapped
+from rankwatch.process import errors, stacks, tracebacks
+from rankwatch.protocol import Error, Stack
 from rankwatch.transport.isolation import Socket, Thread
 
 LOOK_EVERY_S = 2.0
 MAX_WORKERS = 4
+MAX_BATCHES_AHEAD, MIN_AHEAD_S = 128, 30.0
+MAX_TRACEBACK = 15_000
 
 #: That of the process in which the hook was started: a forked worker's rank, or a spawned worker.
 lineage: Lineage | None = None
@@ -52,6 +54,8 @@ class WorkerStacks:
 
     def __init__(self, process: str) -> None:
         self._heard: dict[str, tuple[float, Stack]] = {}
+        self._error: Error | None = None
+        self._error_at = 0.0
         self._socket: Socket | None = None
         if sys.platform == "linux":
             self._socket = Socket(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
@@ -64,11 +68,24 @@ class WorkerStacks:
         with contextlib.suppress(OSError, ValueError, TypeError):
             for _ in range(64 if self._socket and self._socket.is_open() else 0):
                 at, name, lines = json.loads(self._socket.recv(1 << 16))  # type: ignore[union-attr]
+                if isinstance(lines, str):
+                    self._take_error(float(at), str(name)[:80], lines)
+                    continue
                 frames = stacks.frames_of([(str(f), int(n), str(c)) for f, n, c in lines])
                 self._heard[str(name)[:80]] = float(at), Stack(str(name)[:80], frames, "worker")
         fresh = time.monotonic() - 2.5 * LOOK_EVERY_S
         self._heard = {name: heard for name, heard in self._heard.items() if heard[0] > fresh}
         return [stack for _, stack in self._heard.values()][:MAX_WORKERS]
+
+    def lost_batch(self, quiet_s: float, step_s: float) -> Error | None:
+        """Workers run only so far ahead, so an older error has nothing to do with this wait."""
+        ahead_s = max(MIN_AHEAD_S, MAX_BATCHES_AHEAD * step_s)
+        return self._error if time.monotonic() - quiet_s - self._error_at < ahead_s else None
+
+    def _take_error(self, at: float, name: str, text: str) -> None:
+        if parts := tracebacks.parse(text):
+            self._error, self._error_at = errors.of_chain(parts), at
+            self._error.worker = name
 
     def close(self) -> None:
         if self._socket is not None:
@@ -88,6 +105,27 @@ def _start_in_worker(info: Any) -> None:
     if rank:
         name = f"loader worker {info.id} (pid {_watched_pid})"
         Thread(functools.partial(_watch_worker, thread.get_ident(), name, rank)).start()
+        queue = sys.modules["multiprocessing.queues"].Queue
+        report = functools.partial(_wrap_feeder_error, name, rank)
+        queue._on_queue_feeder_error = staticmethod(wrapped(queue._on_queue_feeder_error, report))
+
+
+def _wrap_feeder_error(name: str, rank: str, original: Function) -> Function:
+    """A queue only prints that it cannot pickle an item, so the rank waits for it for ever."""
+
+    def _on_queue_feeder_error(error: BaseException, item: Any, /) -> Any:
+        with contextlib.suppress(Exception):
+            import traceback  # torch has imported it
+
+            text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+            if type(item) is tuple and type(item[-1]).__name__ == "ExceptionWrapper":
+                text = item[-1].exc_msg
+            half = MAX_TRACEBACK // 2
+            text = text if len(text) <= MAX_TRACEBACK else text[:half] + text[-half:]
+            _send(json.dumps([time.monotonic(), name, text], ensure_ascii=False).encode(), rank)
+        return original(error, item)
+
+    return _on_queue_feeder_error
 
 
 def _watch_worker(fetcher: int, name: str, rank: str) -> None:

@@ -58,6 +58,9 @@ class _Counter:
                 return  # an inner call has counted it, as a subclass's ``super().step()`` does
             if known.step == facts.steps or (known.step is None and self._is_a_successor()):
                 facts.steps += 1
+                facts.stepped_before, facts.stepped_at = facts.stepped_at, facts.batches
+                if facts.at_next_step is not None:
+                    facts.at_next_step()
             else:
                 facts.milestones += 1
             known.call = self.calls = self.calls + 1

@@ -1,6 +1,7 @@
 """Whether a rank that has stopped advancing is busy or idle.
 
-It is busy if its training thread uses real CPU or I/O, or a helper that this thread waits on does.
+It is busy if its training thread uses a CPU or waits for one, or moves data through files, mapped
+files or sockets. So it is if a helper that this thread waits on does.
 Which helpers those can be follows from the kind of wait, so a busy logger does not hide a stall.
 During a backward pass, autograd's threads count as the training thread.
 
@@ -16,12 +17,15 @@ from typing import NamedTuple
 
 from rankwatch.facts import facts
 from rankwatch.originals import os, time
-from rankwatch.process import procfs, stacks, wait_kinds
-from rankwatch.process.procfs import Usage
+from rankwatch.process import file_locks, procfs, stacks, wait_kinds
+from rankwatch.process.procfs import Counters
+from rankwatch.process.sockets import Traffic
 from rankwatch.process.stacks import Line
 from rankwatch.protocol import Activity, Doing
 
 BUSY_CPU_SHARE = 0.1
+#: A thread that only wakes now and then also queues for a CPU, so that counts from a higher share.
+BUSY_QUEUED_SHARE = 0.5
 BUSY_BYTES_PER_S = 16_000
 BUSY_FAULTS_PER_S = 200
 MIN_INTERVAL_S = 0.5
@@ -60,7 +64,8 @@ class ActivityMeter:
         self.is_measured = False
         self._busy_at = 0.0
         self._measured_at: float | None = None
-        self._used: dict[str, Usage] = {}
+        self._used: dict[str, Counters] = {}
+        self._traffic = Traffic()
         self._wakeups = ""
         self._woke_at = 0.0
         self._standing_at: list[Line] | None = None
@@ -83,7 +88,8 @@ class ActivityMeter:
         now = time.monotonic()
         thread = next((t for t in stacks.job_threads() if t.ident == facts.training_thread), None)
         native_id = (thread and _native_id(thread)) or os.getpid()
-        activity.doing = wait_kinds.classify(stack, procfs.kernel_wait(native_id))
+        path = procfs.thread_path(native_id)
+        activity.doing = wait_kinds.classify(stack, procfs.kernel_wait(path))
         if activity.doing == "sleep" and self._keeps_waking(native_id, now):
             activity.doing = "polling"
         if self._measured_at is None or now - self._measured_at >= MIN_INTERVAL_S:
@@ -91,7 +97,7 @@ class ActivityMeter:
             helpers = _awaited_helpers(
                 self._framework, activity.doing, stack, moved_at - STARTED_SLACK_S
             )
-            self._measure([procfs.thread_path(native_id), *autograd], helpers, activity.doing, now)
+            self._measure([path, *autograd], helpers, activity.doing, now)
         activity.does_io = self._own.moves_bytes or self._helpers.moves_bytes
         if self._framework.uses_device():
             self._follow(stack, now)
@@ -104,6 +110,8 @@ class ActivityMeter:
             self._busy_at = self._measured_at or now
         else:
             activity.idle_s = round(now - max(moved_at, self._busy_at), 2)
+            if activity.doing in ("lock", "loader"):
+                activity.lock = file_locks.awaited(path, self._framework.worker_pids())
         return activity
 
     def _follow(self, stack: list[Line], now: float) -> None:
@@ -131,26 +139,40 @@ class ActivityMeter:
         helpers = [path for path in helpers if path not in own]
         used = {path: found for path in own + helpers if (found := procfs.read(path)) is not None}
         if not procfs.AVAILABLE:
-            used["process"] = Usage(time.process_time() - time.thread_time(), 0, 0.0)
+            used["process"] = Counters(time.process_time() - time.thread_time(), 0, 0.0)
         if doing in ("child", "pool"):
-            used["ended children"] = Usage(procfs.ended_children_cpu_s(), 0, 0.0)
+            used["ended children"] = Counters(procfs.ended_children_cpu_s(), 0, 0.0)
+        self._traffic.read(helpers if doing in wait_kinds.WAITING else own + helpers)
         if self._measured_at is not None:
             since, self.is_measured = self._measured_at, True
-            self._own = self._load(used, [*own, "process"], since, now)
+            naps = doing in ("sleep", "polling")
+            self._own = self._load(used, [*own, "process"], since, now, may_queue=not naps)
             self._helpers = self._load(used, [*helpers, "ended children"], since, now)
         self._used, self._measured_at = used, now
 
-    def _load(self, used: dict[str, Usage], paths: list[str], since: float, now: float) -> _Load:
-        cpu_s, io_bytes, faults, running = 0.0, 0, 0, False
+    def _load(
+        self,
+        used: dict[str, Counters],
+        paths: list[str],
+        since: float,
+        now: float,
+        *,
+        may_queue: bool = True,
+    ) -> _Load:
+        cpu_s, io_bytes, faults, running, starves = 0.0, self._traffic.moved(paths), 0, False, False
         for path in used.keys() & paths:
             after = used[path]
-            before = self._used.get(path, Usage(0.0, 0, 0.0) if after.started_at > since else after)
+            is_new = after.started_at > since
+            before = self._used.get(path, Counters(0.0, 0, 0.0) if is_new else after)
             cpu_s += after.cpu_s - before.cpu_s
             io_bytes += after.io_bytes - before.io_bytes
             faults += after.page_faults - before.page_faults
-            running |= before.is_running and after.is_running
+            stays = before.is_running and after.is_running
+            running |= stays
+            starves |= after.queued_s - before.queued_s >= BUSY_QUEUED_SHARE * (now - since)
+            starves |= stays and before is not after and 0 < before.turns == after.turns
         return _Load(
-            computes=cpu_s >= BUSY_CPU_SHARE * (now - since),
+            computes=cpu_s >= BUSY_CPU_SHARE * (now - since) or (starves and may_queue),
             moves_bytes=io_bytes >= BUSY_BYTES_PER_S * (now - since),
             touches_memory=faults >= BUSY_FAULTS_PER_S * (now - since),
             stays_running=running,
@@ -176,11 +198,11 @@ def _awaited_helpers(
         return new(_processes()) or _processes()
     if doing == "pool":
         return _threads() + _processes()
-    if doing == "thread":
+    if doing == "thread" or stacks.is_shutting_down(stack):
         return _threads() + new(_processes())
     if doing == "lock":
         return new(_threads())
-    if doing in ("sleep", "polling") and wait_kinds.polls_a_helper(stack[-1]):
+    if doing in ("sleep", "polling") and wait_kinds.polls_a_helper(stack):
         return _threads() + (new(_processes()) or _processes())
     if doing in ("io", "polling"):
         return new(_threads() + _processes())

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import opcode
 import re
 import sys
-from collections.abc import Sequence
 from types import TracebackType
 from typing import Any
 
 from rankwatch import interrupts
 from rankwatch.facts import facts
-from rankwatch.originals import time
-from rankwatch.process import sources, stacks
+from rankwatch.originals import signal, time
+from rankwatch.process import handlers, memory, stacks, tracebacks
 from rankwatch.process.collector import without_collecting
-from rankwatch.process.stacks import Line
-from rankwatch.protocol import Error, Frame
+from rankwatch.protocol import Error, Origin
 from rankwatch.transport.encoding import clip
 
 LASTING_S = 0.45
+MAX_CHAIN = 20
 
 _LOST_PEER = re.compile(
     r"gloo/transport|Connection (closed|reset) by peer|Timed out waiting|NCCL communicator was "
@@ -26,6 +26,15 @@ _LOST_PEER = re.compile(
     r"Horovod has been shut down",
 )
 _COMMUNICATION_ERRORS = ("DistNetworkError", "DistStoreError")
+#: The files from whose lines a backend's native code raises.
+_COMMUNICATES = re.compile(
+    r"/torch/(distributed/(?!checkpoint/)|autograd/|nn/parallel/|futures/|_ops\.py|_tensor\.py)|"
+    r"/horovod/|torchinductor_|^<rankwatch/(probes/(collectives|groups)|adapters/horovod)"
+)
+#: The wrapper that any probe may have put around native code.
+_OBSERVER = "<rankwatch/patching"
+#: From torch's csrc/DataLoader.cpp, and ``_try_get_data`` in its dataloader.py.
+_WORKER_DIED = re.compile(r"DataLoader worker \(pid.*?\) (?:is killed by signal: ([^.]+)|exited)")
 _CONTROL_FLOW = (StopIteration, GeneratorExit, SystemExit, StopAsyncIteration)
 
 
@@ -53,73 +62,113 @@ class Handling:
         found = describe(exception) if time.monotonic() - self._since > LASTING_S else None
         if found is not None and exception is not None and exception.__traceback__ is not None:
             handler = exception.__traceback__.tb_frame
-            found.fatal = _will_propagate(handler.f_code.co_filename, handler.f_lineno or 0)
+            found.fatal = handlers.will_propagate(handler.f_code.co_filename, handler.f_lineno or 0)
         return found
-
-
-def _will_propagate(file: str, number: int) -> bool:
-    """Whether the handling frame is in ``finally``, leaving a ``with``, or about to re-raise."""
-    lines = sources.lines(file)
-    if not 0 < number <= len(lines):
-        return False
-    depth = _indent(lines[number - 1])
-    for index in range(number - 2, -1, -1):
-        text = lines[index].strip()
-        if not text or text.startswith("#") or _indent(lines[index]) >= depth:
-            continue
-        depth = _indent(lines[index])
-        if text.startswith("finally"):
-            return True
-        if text.startswith("except"):
-            return _block_ends_in_raise(lines, index)
-        if text.startswith(("def ", "async def ")):
-            break
-    return lines[number - 1].lstrip().startswith("with ")
-
-
-def _block_ends_in_raise(lines: Sequence[str], header: int) -> bool:
-    body = []
-    for line in lines[header + 1 :]:
-        if line.strip() and _indent(line) <= _indent(lines[header]):
-            break
-        if line.strip():
-            body.append(line)
-    ends = ("raise", "sys.exit(")
-    return any(_indent(x) == _indent(body[0]) and x.lstrip().startswith(ends) for x in body)
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 def describe(exception: BaseException | None, *, uncaught: bool = False) -> Error | None:
     """The failure that matters in a chain: an interrupt, or what came before a lost peer."""
-    chain: list[BaseException] = []
-    chain += [exception] if uncaught and isinstance(exception, StopIteration) else []
-    while exception is not None and len(chain) < 20:
-        if not isinstance(exception, _CONTROL_FLOW):
-            chain.append(exception)
-        exception = exception.__cause__ or exception.__context__
+    chain = _chain(exception, uncaught=uncaught)
     if not chain:
         return None
     for each in chain:
         if isinstance(each, KeyboardInterrupt):
-            return Error("KeyboardInterrupt", cause="interrupt", site=_raised_at(each))
+            return Error("KeyboardInterrupt", cause="interrupt", site=_origin(each).site)
+    if _is_lost_peer(chain[-1]):
+        return Error(**vars(_origin(chain[-1])), cause="peer")
     own = [each for each in chain if not _is_lost_peer(each)]
-    lost_peer = _is_lost_peer(chain[-1])
-    chosen = chain[-1] if lost_peer else own[0]
-    return Error(
-        type=clip(type(chosen).__name__),
-        message=clip(_message(chosen), 1000),
-        cause="peer" if lost_peer else "own",
-        site=_raised_at(chosen),
-    )
+    if deaths := [found for each in own if (found := _WORKER_DIED.match(_message(each)))]:
+        return _worker_death(deaths[-1])
+    parts: list[Origin] = []
+    for each in own:
+        parts += _parts(each)
+        if each.__suppress_context__ and each.__cause__ is None:
+            break
+    error = of_chain(parts)
+    error.worker = _relayed(own[0])[0]
+    error.in_communication = any(map(_is_in_c10d, _entries(own[0])))
+    return error
+
+
+def of_chain(parts: list[Origin]) -> Error:
+    """The last exception comes first."""
+    return Error(**vars(parts[0]), origin=parts[-1] if parts[1:] else None)
+
+
+def _chain(exception: BaseException | None, *, uncaught: bool) -> list[BaseException]:
+    chain: list[BaseException] = []
+    for depth in range(MAX_CHAIN):
+        if exception is None:
+            break
+        ends_the_job = uncaught and not depth and isinstance(exception, StopIteration)
+        if ends_the_job or not isinstance(exception, _CONTROL_FLOW):
+            chain.append(exception)
+        is_group = type(exception).__name__.endswith("ExceptionGroup")
+        grouped = getattr(exception, "exceptions", ()) if is_group else ()
+        exception = grouped[0] if grouped else exception.__cause__ or exception.__context__
+    return chain
+
+
+def _parts(exception: BaseException) -> list[Origin]:
+    """An exception from another process stands for the chain that it had there."""
+    if type(exception).__name__.endswith("RemoteTraceback"):  # a pool's
+        return tracebacks.parse(_message(exception).strip('"\n'))
+    own = _origin(exception)
+    parts = tracebacks.parse(_relayed(exception)[1])
+    for part in parts:
+        part.site = part.site or own.site
+    return parts or [own]
+
+
+def _relayed(exception: BaseException) -> tuple[str, str]:
+    """Where it was first raised and its traceback there, from torch's ``ExceptionWrapper``."""
+    for entry in _entries(exception)[-1:]:
+        if entry.tb_frame.f_code.co_name == "reraise":
+            wrapper = entry.tb_frame.f_locals.get("self")
+            if type(wrapper).__name__ == "ExceptionWrapper":
+                where = wrapper.where.removeprefix("in ")  # type: ignore[union-attr]
+                name = where.replace("DataLoader worker process", "loader worker")
+                return clip(name), wrapper.exc_msg  # type: ignore[union-attr]
+    return "", ""
+
+
+def _worker_death(told: re.Match[str]) -> Error:
+    """It is raised at whatever line the rank is on, so it has no site."""
+    names = {signal.strsignal(number): name for number, name in signal_names().items()}
+    died_of = names.get(told[1], "exit") if told[1] else "exit"
+    for_memory = died_of in ("SIGKILL", "exit") and memory.has_killed_since(memory.survived_kills)
+    message = tracebacks.shorten(told.string)
+    return Error("RuntimeError", message, worker_died_of=died_of, out_of_memory=for_memory)
+
+
+def signal_names() -> dict[int, str]:
+    aliases = ("SIGIOT", "SIGCLD", "SIGPOLL")
+    names = [name for name in vars(signal) if re.fullmatch("SIG[A-Z0-9]+", name)]
+    return {getattr(signal, name): name for name in names if name not in aliases}
 
 
 def _is_lost_peer(exception: BaseException) -> bool:
+    """The words are not enough: a storage client's errors have them too."""
+    message, entries = _message(exception), _entries(exception)
+    if _relayed(exception)[0]:
+        return False
     if type(exception).__name__ in _COMMUNICATION_ERRORS:
-        return "address already in use" not in _message(exception).lower()
-    return isinstance(exception, RuntimeError) and bool(_LOST_PEER.search(_message(exception)))
+        return "address already in use" not in message.lower()
+    if not (entries and isinstance(exception, RuntimeError) and _LOST_PEER.search(message)):
+        return False
+    if entries[1:] and entries[-1].tb_frame.f_code.co_filename.startswith(_OBSERVER):
+        entries.pop()
+    code = entries[-1].tb_frame.f_code
+    if _COMMUNICATES.search(code.co_filename) and not stacks.is_own(code.co_filename):
+        return True
+    # A future's wait, or a compiled graph, goes from the job's line straight into native code.
+    is_native = not opcode.opname[code.co_code[entries[-1].tb_lasti]].startswith("RAISE")
+    is_torchs = type(exception).__module__.startswith("torch.distributed")
+    return is_native and (is_torchs or "gloo/transport" in message)
+
+
+def _is_in_c10d(entry: TracebackType) -> bool:
+    return entry.tb_frame.f_code.co_filename.endswith("distributed_c10d.py")
 
 
 def _message(exception: BaseException) -> str:
@@ -130,10 +179,15 @@ def _message(exception: BaseException) -> str:
         return ""
 
 
-def _raised_at(exception: BaseException) -> Frame | None:
-    lines: list[Line] = []
-    entry: TracebackType | None = exception.__traceback__
+def _origin(exception: BaseException) -> Origin:
+    lines = [stacks.line_of(entry.tb_frame, entry.tb_lineno) for entry in _entries(exception)]
+    site = stacks.locate(stacks.innermost_own(lines))
+    return Origin(clip(type(exception).__name__), tracebacks.shorten(_message(exception)), site)
+
+
+def _entries(exception: BaseException) -> list[TracebackType]:
+    entries, entry = [], exception.__traceback__
     while entry is not None:
-        lines.append(stacks.line_of(entry.tb_frame, entry.tb_lineno))
+        entries.append(entry)
         entry = entry.tb_next
-    return stacks.locate(stacks.innermost_own(lines))
+    return entries

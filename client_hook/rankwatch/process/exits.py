@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 import opcode
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable
@@ -18,10 +17,8 @@ from typing import Any
 
 from rankwatch.facts import facts
 from rankwatch.patching import Function, patch
-from rankwatch.process import errors, stacks
+from rankwatch.process import errors, stacks, syntax
 from rankwatch.protocol import Ending, Error
-
-_RAISES_EXIT = re.compile(r"\b(?:raise SystemExit|exit)(?:\((.*)\))?(?: from \w+)?\s*(?:#.*)?$")
 
 _Exit = tuple[Ending, "Error | None", tuple[int, int]]
 _exit: _Exit | None = None
@@ -99,13 +96,16 @@ def note_the_end() -> None:
 def _raised_exit(frame: FrameType) -> Ending:
     """Python keeps no trace of ``raise SystemExit``, so its code is known only from the source."""
     line = stacks.line_of(frame, frame.f_lineno)
-    written = _RAISES_EXIT.search(stacks.source(line))
+    parts = syntax.within(syntax.path_to(*line[:2])[-1:])
+    written = next((x for x in parts if syntax.name_of(x) in ("SystemExit", "exit")), None)
     if written is None:
         return Ending(code_is_unknown=True)
+    given = next(iter(getattr(written, "args", ())), ast.Constant(None))
     try:
-        given = (written[1] or "").strip() or "None"
-        status = frame.f_globals[given] if given in frame.f_globals else ast.literal_eval(given)
-    except (ValueError, SyntaxError):
+        status = (
+            frame.f_globals[given.id] if isinstance(given, ast.Name) else ast.literal_eval(given)
+        )
+    except (KeyError, ValueError):
         return Ending(site=stacks.locate(line), code_is_unknown=True)
     return Ending(_code(status), stacks.locate(line))
 

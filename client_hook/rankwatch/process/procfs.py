@@ -1,4 +1,4 @@
-"""CPU time and I/O of threads and processes, from Linux's ``/proc``."""
+"""What Linux's ``/proc`` shows of threads and processes."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from rankwatch.originals import builtins, os, time
 
 AVAILABLE = os.path.exists("/proc/self/stat")
 MAX_DESCENDANTS = 256
+MAX_ANCESTORS = 8
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE") if AVAILABLE else 4096
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK") if AVAILABLE else 100
 
 
-class Usage(NamedTuple):
+class Counters(NamedTuple):
     """What a thread or a process has used so far."""
 
     cpu_s: float
@@ -21,6 +23,9 @@ class Usage(NamedTuple):
     page_faults: int = 0
     #: On a core, or queuing for one.
     is_running: bool = False
+    #: Time spent queuing for a core. It is added only when the thread gets one.
+    queued_s: float = 0.0
+    turns: int = 0
 
 
 def thread_path(native_id: int) -> str:
@@ -31,23 +36,39 @@ def process_path(pid: int) -> str:
     return f"/proc/{pid}"
 
 
-def read(path: str) -> Usage | None:
+def stat(path: str) -> list[str]:
+    """The fields of ``stat`` from the third, the state. Empty if there is no such process."""
+    return text(f"{path}/stat").rpartition(")")[2].split()
+
+
+def read(path: str) -> Counters | None:
     """A process's figures include its children that have ended; a thread's are its own."""
-    fields = _text(f"{path}/stat").rpartition(")")[2].split()
+    fields = stat(path)
     if len(fields) < 20:
         return None
     ticks = sum(map(int, fields[11:13] if "/task/" in path else fields[11:15]))
-    moved = [line.split()[1] for line in _text(f"{path}/io").splitlines()[:2]]
+    io = table(f"{path}/io")
+    # Calls of read() and write() miss mapped files, which show as transfers or as major faults.
+    moved = sum(io.get(name, 0) for name in ("rchar", "wchar", "read_bytes", "write_bytes"))
+    moved += int(fields[9]) * PAGE_BYTES
+    _, queued_ns, turns = text(f"{path}/schedstat").split() or "000"
     age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / _TICKS_PER_S
     cpu_s, started_at = ticks / _TICKS_PER_S, time.monotonic() - age_s
     faults = int(fields[7]) + int(fields[9])
-    return Usage(cpu_s, sum(map(int, moved)), started_at, faults, fields[0] == "R")
+    is_running = fields[0] == "R"
+    return Counters(cpu_s, moved, started_at, faults, is_running, int(queued_ns) / 1e9, int(turns))
+
+
+def table(path: str) -> dict[str, int]:
+    """A file of lines that begin with a name and a number."""
+    rows = [line.split() for line in text(path).splitlines()]
+    return {row[0].rstrip(":"): int(row[1]) for row in rows if row[1:] and row[1].isdecimal()}
 
 
 def threads_named(prefix: str) -> list[str]:
     """The paths of this process's threads whose native name begins so."""
     paths = [thread_path(int(each)) for each in os.listdir("/proc/self/task")] if AVAILABLE else []
-    return [path for path in paths if _text(f"{path}/comm").startswith(prefix)]
+    return [path for path in paths if text(f"{path}/comm").startswith(prefix)]
 
 
 def ended_children_cpu_s() -> float:
@@ -55,13 +76,41 @@ def ended_children_cpu_s() -> float:
     return times.children_user + times.children_system
 
 
-def kernel_wait(native_id: int) -> str:
+def kernel_wait(path: str) -> str:
     """The kernel function that a thread sleeps in, where the system shows it."""
-    return _text(f"{thread_path(native_id)}/wchan")
+    return text(f"{path}/wchan").removeprefix("0")
+
+
+def awaited_file(path: str) -> str:
+    """What the first argument of the system call that a thread sleeps in names, as a descriptor."""
+    call = text(f"{path}/syscall").split()
+    return link(f"{path}/fd/{int(call[1], 16)}") if len(call) > 3 else ""
+
+
+def open_files(path: str) -> list[str]:
+    try:
+        return [link(f"{path}/fd/{number}") for number in os.listdir(f"{path}/fd")]
+    except OSError:
+        return []
+
+
+def link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
+def with_ancestors(pid: int) -> list[int]:
+    found: list[int] = []
+    while pid > 1 and len(found) < MAX_ANCESTORS and (fields := stat(process_path(pid))):
+        found.append(pid)
+        pid = int(fields[1])
+    return found
 
 
 def wakeups(native_id: int) -> str:
-    return _text(f"{thread_path(native_id)}/schedstat").rpartition(" ")[2]
+    return text(f"{thread_path(native_id)}/schedstat").rpartition(" ")[2]
 
 
 def children(pid: int) -> list[int]:
@@ -72,7 +121,7 @@ def children(pid: int) -> list[int]:
     return [
         int(child)
         for thread in threads
-        for child in _text(f"/proc/{pid}/task/{thread}/children").split()
+        for child in text(f"/proc/{pid}/task/{thread}/children").split()
     ]
 
 
@@ -84,7 +133,7 @@ def with_descendants(pids: list[int]) -> list[int]:
     return found
 
 
-def _text(path: str) -> str:
+def text(path: str) -> str:
     try:
         with builtins.open(path, "rb") as file:
             return file.read().decode(errors="replace")

@@ -20,14 +20,16 @@ def line(file: str, number: int) -> str:
 def lines(file: str) -> Sequence[str]:
     """A notebook's cells have no files, and are found only in ``linecache``."""
     entry = linecache.cache.get(file, ())
-    return entry[2] if len(entry) == 4 else _read(file)
+    return entry[2] if len(entry) == 4 else _read_once(file)
 
 
-@functools.lru_cache(maxsize=64)
-def _read(file: str) -> Sequence[str]:
+def read(file: str) -> Sequence[str]:
     try:
         with _tokenize.open(file) as text:
             return tuple(text)
     except (OSError, SyntaxError, ValueError) as error:
         interrupts.pass_on(error)
         return ()
+
+
+_read_once = functools.lru_cache(maxsize=64)(read)

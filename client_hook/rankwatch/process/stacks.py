@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import dataclasses
 import functools
 import os
 import sys
@@ -11,7 +13,7 @@ from types import FrameType, ModuleType
 from rankwatch import options
 from rankwatch.early.frames import HOOK_FILES, HOOK_FOLDER
 from rankwatch.facts import facts
-from rankwatch.process import sources
+from rankwatch.process import sources, syntax
 from rankwatch.process.collector import without_collecting
 from rankwatch.protocol import Frame, Stack
 from rankwatch.transport.encoding import clip
@@ -57,13 +59,21 @@ def add_library(package: ModuleType) -> None:
     _library_folders.extend(folder + os.sep for folder in package.__path__)
 
 
+def own_and_library_paths() -> tuple[list[str], list[str]]:
+    """What another process must know to tell this one's own files from its libraries'."""
+    script = _main().get("__file__")
+    return [*_own_parts, *([script] if isinstance(script, str) else [])], _library_folders[:]
+
+
+def is_installed(file: str, library_folders: list[str]) -> bool:
+    return file.startswith(tuple(library_folders)) or any(part in file for part in _LIBRARY_PARTS)
+
+
 def is_own(file: str) -> bool:
     own = _own_files.get(file)
     if own is None:
         generated = file.startswith("<") and file not in (_COMMAND, "<stdin>")
-        installed = file.startswith(tuple(_library_folders)) or any(
-            part in file for part in _LIBRARY_PARTS
-        )
+        installed = is_installed(file, _library_folders)
         named = any(part in file for part in _own_parts) and not file.startswith(HOOK_FILES)
         own = file == _main().get("__file__") or named or not (generated or installed)
         if len(_own_files) < 10_000:
@@ -160,19 +170,33 @@ def _with_autograd(lines: list[Line]) -> list[Line]:
     return lines + max(native, key=len, default=[])
 
 
-def all_stacks() -> list[Stack]:
+def is_shutting_down(lines: list[Line]) -> bool:
+    """The script has ended, and Python waits for the threads that are no daemons."""
+    return any(name == "_shutdown" and file.endswith("threading.py") for file, _, name in lines)
+
+
+def all_stacks(*, is_waiting: bool) -> list[Stack]:
     """The training thread first, then those that run the user's code, then the rest."""
     threads = thread_lines()
     names = {thread.ident: clip(thread.name, 80) for thread in job_threads()}
     training = _with_autograd(threads.pop(facts.training_thread, []))
-    others = sorted(threads.items(), key=lambda item: innermost_own(item[1]) is None)
+    awaited = {x.ident for x in job_threads() if not x.daemon and is_shutting_down(training)}
+    others = sorted(threads, key=lambda x: (x not in awaited, innermost_own(threads[x]) is None))
+    own = [_with_blocks(each) if is_waiting and each.own else each for each in frames_of(training)]
     return [
-        Stack(names.get(facts.training_thread, "training"), frames_of(training), "training"),
+        Stack(names.get(facts.training_thread, "training"), own, "training"),
         *(
-            Stack(names.get(ident, "native thread"), frames_of(lines))
-            for ident, lines in others[:MAX_THREADS]
+            Stack(names.get(x, "native thread"), frames_of(threads[x]), blocks_exit=x in awaited)
+            for x in others[:MAX_THREADS]
         ),
     ]
+
+
+def _with_blocks(frame: Frame) -> Frame:
+    outer = syntax.path_to(frame.file, frame.line)
+    loop, branch = syntax.innermost(outer, syntax.LOOPS), syntax.innermost(outer[:-1], ast.If)
+    ends = [node.end_lineno if node else 0 for node in (loop, branch)]
+    return dataclasses.replace(frame, loop_end=ends[0], if_end=ends[1])
 
 
 def frames_of(lines: list[Line]) -> list[Frame]:

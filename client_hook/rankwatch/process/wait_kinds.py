@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 
-from rankwatch.process import sources, stacks
+from rankwatch.process import stacks, syntax
 from rankwatch.process.stacks import Line
 from rankwatch.protocol import Doing
 
@@ -24,26 +25,31 @@ _BY_LIBRARY: tuple[tuple[str, Doing], ...] = (
     (r"/threading\.py:join", "thread"),
     (r"/(threading|queue|synchronize)\.py:|/filelock/", "lock"),
     (r"/(socket|ssl|selectors)\.py:|/http/client\.py:", "io"),
+)
+#: These hold much else, so they count only if the kernel does not say that it waits for a file.
+_BY_PACKAGE: tuple[tuple[str, Doing], ...] = (
     (r"/torch/autograd/.*:(backward|_engine_run_backward|grad)$", "backward"),
-    (r"/torch/nn/parallel/distributed\.py:|/torch/distributed/", "communicating"),
+    (r"/torch/nn/parallel/distributed\.py:|/torch/distributed/(?!checkpoint/)", "communicating"),
 )
-_BY_SOURCE: tuple[tuple[str, Doing], ...] = (
-    (r"\bsleep\(", "sleep"),
-    (r"\b(flock|lockf|acquire)\(|^with .*(?i:lock|mutex)", "lock"),
-    (r"\binput\(|stdin\.read", "input"),
-    (r"\bos\.(system|wait\w*)\(", "child"),
-    (r"\.(item|cpu|tolist|synchronize)\(", "device"),
+_BY_CALL: tuple[tuple[tuple[str, ...], Doing], ...] = (
+    (("sleep",), "sleep"),
+    (("flock", "lockf", "acquire"), "lock"),
+    (("input", "getpass"), "input"),
+    (("system", "waitpid", "waitid"), "child"),
+    (("item", "cpu", "tolist", "synchronize"), "device"),
 )
+_ON_A_FILE = r"pipe|fifo|partner|nfs|rpc|fuse|request_wait_answer|folio|page_bit|io_sched"
 _BY_KERNEL: tuple[tuple[str, Doing], ...] = (
     (r"nanosleep", "sleep"),
-    (r"lock|futex", "lock"),
+    (_ON_A_FILE, "io"),
+    (r"lock|futex|setlk", "lock"),
     (r"do_wait", "child"),
-    (r"pipe|fifo|partner|sk_|tcp|sock|unix_|poll|select|nfs|rpc|folio|io_sched", "io"),
+    (r"sk_|tcp|sock|unix_|poll|select|wait_woken", "io"),
 )
 _IN_LOADER = re.compile(
     r"/torch/utils/data/dataloader\.py$|^<rankwatch/(probes/loaders|state/loader_passes)\.py"
 )
-_ASKS_IF_DONE = re.compile(r"\.(poll|is_alive|ready|done|running)\(|\.(exitcode|returncode)\b")
+_TELL_IF_DONE = {"poll", "is_alive", "ready", "done", "running", "exitcode", "returncode"}
 
 
 _FRAMEWORK_WAITS: list[tuple[str, Doing]] = []
@@ -57,24 +63,41 @@ def recognise(pattern: str) -> None:
 def classify(stack: list[Line], kernel_wait: str) -> Doing:
     if not stack:
         return "unknown"
-    own = stacks.innermost_own(stack)
-    below = stack if own is None else stack[len(stack) - stack[::-1].index(own) :]
-    places = [f"{file.replace(os.sep, '/')}:{function}" for file, _, function in below]
-    doing = _first_match((*_BY_LIBRARY, *_FRAMEWORK_WAITS), places)
+    doing = by_library(stack, stacks.innermost_own(stack), kernel_wait)
     if doing not in ("debugger", "communicating") and any(_IN_LOADER.search(x[0]) for x in stack):
         return "loader"
-    return (
-        doing
-        or _first_match(_BY_SOURCE, [stacks.source(stack[-1])])
-        or _first_match(_BY_KERNEL, [kernel_wait])
-        or "unknown"
-    )
+    return doing or _by_syntax(stack[-1]) or _first_match(_BY_KERNEL, [kernel_wait]) or "unknown"
 
 
-def polls_a_helper(line: Line) -> bool:
-    """Whether the lines around a sleep ask if a process or a thread has finished."""
-    nearby = sources.lines(line[0])[max(0, line[1] - 6) : line[1] + 3]
-    return bool(_ASKS_IF_DONE.search("".join(nearby)))
+def by_library(stack: list[Line], own: Line | None, kernel_wait: str = "") -> Doing | None:
+    """By the frames below the job's own innermost line."""
+    below = stack if own is None else stack[len(stack) - stack[::-1].index(own) :]
+    places = [f"{file.replace(os.sep, '/')}:{function}" for file, _, function in below]
+    general = () if re.search(_ON_A_FILE, kernel_wait) else _BY_PACKAGE
+    return _first_match((*_BY_LIBRARY, *general, *_FRAMEWORK_WAITS), places)
+
+
+def polls_a_helper(stack: list[Line]) -> bool:
+    """Whether the loop around a sleep asks if a process or a thread has finished."""
+    for file, number, _ in stack[:-4:-1]:
+        if loop := syntax.innermost(syntax.path_to(file, number), syntax.LOOPS):
+            parts = syntax.within([loop])
+            return any(isinstance(x, ast.Attribute) and x.attr in _TELL_IF_DONE for x in parts)
+    return False
+
+
+def _by_syntax(line: Line) -> Doing | None:
+    """A line with several calls is left to the kernel, which knows the one that blocks."""
+    called = syntax.calls_at(*line[:2])
+    found = {doing for names, doing in _BY_CALL if not called.isdisjoint(names)}
+    for statement in syntax.path_to(*line[:2])[-1:]:
+        for part in syntax.within(syntax.header(statement)):
+            name = syntax.name_of(part).lower()
+            if name == "stdin":
+                found.add("input")
+            elif isinstance(statement, ast.With) and name.endswith(("lock", "mutex")):
+                found.add("lock")
+    return found.pop() if len(found) == 1 else None
 
 
 def _first_match(patterns: tuple[tuple[str, Doing], ...], texts: list[str]) -> Doing | None:

@@ -44,7 +44,10 @@ def gather(
     _find_connecting([op for op in ops if op.state == "pending" and not op.background], doing)
     if lost_peer and own and all(op.state == "done" for op in own):
         own[-1].state = "failed"  # before torch 2.16, a failed operation is retired like any other
-    return parse.summarise(ops, issued, lost_peer=lost_peer)
+    evidence = parse.summarise(ops, issued, lost_peer=lost_peer)
+    usual = facts.stepped_at - facts.stepped_before
+    evidence.step_is_overdue = 0 < usual < facts.batches - facts.stepped_at
+    return evidence
 
 
 def _noted_op(call: Call, seen: Recorded) -> Op | None:

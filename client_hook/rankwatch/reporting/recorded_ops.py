@@ -198,7 +198,7 @@ def _note_of(op: Op, created_ns: int, notes: list[Call]) -> Call | None:
 def _annotate(op: Op, call: Call) -> None:
     op.name, op.root, op.reduction = call.name, call.root, call.reduction
     op.site = stacks.locate(call.site)
-    op.awaited, op.background = call.awaited, call.background
+    op.awaited, op.background, op.in_handler = call.awaited, call.background, call.in_handler
     op.connecting = op.on_device and call.is_under_way()
     if call.state == "failed":
         op.state = "failed"

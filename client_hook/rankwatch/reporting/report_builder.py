@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from rankwatch.facts import facts, guarded
 from rankwatch.originals import time
-from rankwatch.probes import cuda_graphs, ddp, groups, loader_workers
+from rankwatch.probes import cuda_graphs, cuda_memory, ddp, groups, loader_workers
 from rankwatch.probes.loader_workers import WorkerStacks
-from rankwatch.process import collector, exits, stacks
+from rankwatch.process import collector, exits, memory, stacks
 from rankwatch.process.activity import MIN_INTERVAL_S, ActivityMeter, Framework
 from rankwatch.process.errors import Handling
 from rankwatch.process.wait_kinds import WAITING
@@ -23,6 +23,7 @@ from rankwatch.protocol import (
     Phase,
     Report,
     Stack,
+    Usage,
     Want,
 )
 from rankwatch.reporting import evidence, size_limits
@@ -37,6 +38,7 @@ MIN_DUMP_GAP_S = 0.5
 MAX_DUMP_GAP_S = 30.0
 #: A forecast needs a new loader's first few batches, so its first reports come a second apart.
 BRISK_REPORTS = 3
+USAGE_EVERY_S = 4.5
 
 T = TypeVar("T")
 
@@ -53,6 +55,7 @@ class ReportBuilder:
         )
         self._completions = Completions()
         self._handling = Handling()
+        self._memory, self._usage_at = memory.MemoryMeter(), 0.0
         self._dumped_at = 0.0
         self._dump_gap_s = 0.0
         self.start_over()
@@ -68,10 +71,14 @@ class ReportBuilder:
         #: It was gathered without the entries that are costly to read.
         self._is_partial = False
         self._holds = False
+        self._doing: Doing = "working"
         #: What the last report said of the rank, if it was quiet.
         self._stood: object = None
         self._newest_loader = -1
         self._brisk_reports = 0
+
+    def waits_for_peers(self) -> bool:
+        return self.is_quiet() and self._doing in WAITING
 
     def glance(self) -> None:
         guarded("completions", self._completions.sample)
@@ -126,6 +133,8 @@ class ReportBuilder:
         """Unless it is the final one, the sampler has just been read."""
         if guarded("groups", groups.discover) or final:
             self.sampler.read()
+        while facts.chores:
+            guarded(*facts.chores.popleft())
         steps, batches, lanes = self.sampler.latest
         now, quiet, step_s = time.monotonic(), self.is_quiet(), self.sampler.step_s
         stack = guarded("stacks", stacks.training_stack) or []
@@ -148,17 +157,20 @@ class ReportBuilder:
             error=self._error(quiet=quiet, final=final),
             thread_error=exits.thread_error if quiet else None,
             ending=guarded("exits", exits.ending) if final else None,
-            passes=self._changed_passes(),
+            usage=None if final else guarded("memory", self._usage),
+            passes=guarded("loaders", self._changed_passes) or [],
         )
         if final or quiet or want == "evidence":
             urgent = final or want == "evidence"
             guarded("collectives", lambda: self._add_evidence(report, stack, urgent=urgent))
-        self._holds = report.evidence_holds
+        self._holds, self._doing = report.evidence_holds, report.activity.doing
         self._stood = self._standing(report.activity, report.error) if quiet else None
         moved = quiet and self._if_changed("stack", (stack, self.workers.latest())) is not None
         if moved or report.evidence or want == "stacks" or "stacks" not in self._sent:
             self._sent["stacks"] = True
-            report.stacks = guarded("stacks", self._all_stacks)
+            report.stacks = guarded("stacks", lambda: self._all_stacks(report.activity))
+        if report.activity.doing == "loader":
+            report.worker_error = self.workers.lost_batch(report.quiet_s, report.step_s or 0.0)
         self._add_what_changed(report)
         report.clock_s = round(time.monotonic(), 4)
         return report
@@ -205,8 +217,16 @@ class ReportBuilder:
         inferred_from = doing in WAITING and doing
         return self.sampler.progress, inferred_from, waiting and (stack, evidence.completions())
 
-    def _all_stacks(self) -> list[Stack]:
-        training, *others = stacks.all_stacks()
+    def _usage(self) -> Usage | None:
+        if time.monotonic() < self._usage_at + USAGE_EVERY_S:
+            return None
+        self._usage_at, usage = time.monotonic(), self._memory.read()
+        if usage is not None:
+            cuda_memory.add_to(usage)
+        return usage
+
+    def _all_stacks(self, activity: Activity) -> list[Stack]:
+        training, *others = stacks.all_stacks(is_waiting=activity.doing in WAITING)
         return size_limits.fit_stacks([training, *self.workers.latest(), *others])
 
     def _changed_passes(self) -> list[Pass]:
@@ -226,13 +246,16 @@ class ReportBuilder:
         return changed
 
     def _add_what_changed(self, report: Report) -> None:
+        of_ddp = guarded("ddp", ddp.groups_in_use) or set()
         known = [
-            (each.group, each.background, each.is_destroyed()) for each in facts.lanes if each.group
+            (each.group, each.background, each.is_destroyed(), each.key in of_ddp)
+            for each in facts.lanes
+            if each.group
         ]
         if self._if_changed("groups", known) is not None:
             report.groups = [
-                dataclasses.replace(group, background=background, destroyed=destroyed)
-                for group, background, destroyed in known
+                dataclasses.replace(group, background=background, destroyed=destroyed, has_ddp=used)
+                for group, background, destroyed, used in known
             ]
         report.versions = self._if_changed("versions", facts.versions.copy())
         report.gaps = self._if_changed("gaps", list(facts.gaps.copy().values()))

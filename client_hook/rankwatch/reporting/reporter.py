@@ -6,11 +6,12 @@ import math
 from typing import Any
 
 from rankwatch import interrupts, protocol
-from rankwatch.facts import adopt, current, facts
+from rankwatch.facts import adopt, current, facts, guarded
 from rankwatch.identity import Identifier, Identity
 from rankwatch.originals import os, socket, time
 from rankwatch.process import exits
 from rankwatch.protocol import Ending, Hello, Message, Report, Want
+from rankwatch.reporting.inquiries import MAX_AT_ONCE, Inquiries
 from rankwatch.reporting.report_builder import ReportBuilder
 from rankwatch.terminal import debug, say
 from rankwatch.transport.encoding import clip, encode
@@ -18,6 +19,8 @@ from rankwatch.transport.isolation import Thread, socket_pair
 from rankwatch.transport.stream import wait_for
 from rankwatch.transport.url import Address
 from rankwatch.transport.websocket import Link, RefusedError, UnansweredError
+from rankwatch.witness.examination import deaths_in
+from rankwatch.witness.rank_file import OwnFile
 
 GOODBYE_S = 1.0
 MIN_RETRY_S, MAX_RETRY_S = 0.25, 4.0
@@ -39,6 +42,7 @@ class Reporter:
         self._facts = current()
         self._builder = ReportBuilder(identifier.process)
         self._alarm, self._bell = socket_pair()
+        self._file, self._inquiries = OwnFile(identifier.process), Inquiries(self._ring)
         self._thread = Thread(self._run)
         self._stop_by: float | None = None
 
@@ -104,6 +108,7 @@ class Reporter:
             self._say_goodbye(self._stop_by)
         except Exception as error:
             self._disconnect(error)
+        guarded("witness", self._file.remove)
 
     def _turn(self) -> None:
         sampler = self._builder.sampler
@@ -112,6 +117,10 @@ class Reporter:
         exits.find_main_frame()
         identity = self.identifier.identify()
         if identity is not None:
+            if run := self._runs.get(identity):
+                guarded(
+                    "witness", lambda: self._file.keep_fresh(run, identity.launch, identity.rank)
+                )
             if self._link is None and time.monotonic() >= self._retry_at:
                 self._connect()
             if self._link is not None and self._link.ready:
@@ -139,14 +148,18 @@ class Reporter:
             want, self._want, self._is_hurried = self._want, None, False
             self._looked_at = time.monotonic()
             self._await_turn()
-            link.send(encode(Message(report=self._builder.report(identity.rank, want))))
+            report = self._builder.report(identity.rank, want)
+            report.sightings = self._inquiries.take()
+            link.send(encode(Message(report=report)))
 
     def _await_turn(self) -> None:
         turn = math.floor(time.monotonic() / self._interval_s - self._phase) + 1
         self._due_at = (turn + self._phase) * self._interval_s
 
     def _is_due(self) -> bool:
-        if self._want or self._is_hurried or self._builder.has_urgent_news():
+        if self._want or self._is_hurried or self._inquiries.answers:
+            return True
+        if self._builder.has_urgent_news():
             return True
         now = time.monotonic()
         if now >= self._due_at:
@@ -195,6 +208,11 @@ class Reporter:
             self._builder.sampler.align(reply["clock_offset_s"], server_s)
         if reply.get("want") in ("report", "stacks", "evidence") and self._want != "evidence":
             self._want = reply["want"]
+        if isinstance(reply.get("examine"), list) and (own := self._introduced) in self._runs:
+            may_spawn = self._builder.waits_for_peers()
+            self._inquiries.begin(
+                reply["examine"], self._runs[own], own.launch, may_spawn=may_spawn
+            )
         if isinstance(reply.get("notice"), str):
             say(reply["notice"])
 
@@ -240,7 +258,12 @@ class Reporter:
                 raise UnansweredError
             link.wait(deadline - time.monotonic(), self._alarm)
         self._introduce(link, identity)
-        link.send(encode(Message(report=self._builder.report(identity.rank, final=True))))
+        report = self._builder.report(identity.rank, final=True)
+        report.sightings = self._inquiries.take()
+        if report.error and report.error.cause == "peer" and (run := self._runs.get(identity)):
+            # It may be the host's last witness, and will be gone before the server can ask.
+            report.sightings += (guarded("witness", lambda: deaths_in(run)) or [])[:MAX_AT_ONCE]
+        link.send(encode(Message(report=report)))
         link.finish(deadline, self._alarm)
 
 

@@ -13,7 +13,7 @@ from functools import partial
 
 from rankwatch.facts import facts, guarded
 from rankwatch.originals import time
-from rankwatch.process import stacks
+from rankwatch.process import stacks, syntax
 from rankwatch.protocol import BACKLOG_S, SLOT_S, Pulse, slot_time
 from rankwatch.state.calls import Call
 
@@ -143,6 +143,6 @@ def _is_excused(last: Call) -> bool:
         return False
     # A future's wait is not seen, and DDP's hooks leave theirs to the backward pass.
     stack = stacks.training_stack()
-    return (
-        bool(stack) and not stacks.is_in_backward(stack) and "wait" not in stacks.source(stack[-1])
-    )
+    if not stack or stacks.is_in_backward(stack):
+        return False
+    return not any("wait" in name for name in syntax.calls_at(*stack[-1][:2]))

@@ -25,8 +25,9 @@ class Call:
 
     __slots__ = (
         "at", "awaited", "background", "began_ns", "by_name", "channel", "connecting", "dtype",
-        "group", "handle", "is_recorded", "label", "markers", "name", "number", "on_device", "peer",
-        "reduction", "returned_ns", "root", "shape", "site", "state", "tag", "timeout_s",
+        "group", "handle", "in_handler", "is_recorded", "label", "markers", "name", "number",
+        "on_device", "peer", "reduction", "returned_ns", "root", "shape", "site", "state", "tag",
+        "timeout_s",
     )  # fmt: skip
 
     def __init__(self, group: Group, channel: str, number: int, name: str, depth: int = 2) -> None:
@@ -48,7 +49,7 @@ class Call:
         self.reduction: str | None = None
         self.label = ""
         self.markers: int | None = None
-        self.awaited = self.on_device = self.by_name = self.connecting = False
+        self.awaited = self.on_device = self.by_name = self.connecting = self.in_handler = False
         #: The Flight Recorder, if it is on, has an entry for this call, made between these times.
         self.is_recorded = False
         self.began_ns, self.returned_ns = 0, _NOT_YET
@@ -82,6 +83,7 @@ class Call:
             by_name=self.by_name,
             markers=self.markers,
             connecting=self.connecting,
+            in_handler=self.in_handler,
         )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import os
 import re
@@ -16,18 +15,13 @@ from rankwatch import callbacks
 from rankwatch.early.frames import uncounted
 from rankwatch.facts import KEPT_PASSES, MAX_LANES, facts
 from rankwatch.originals import time
-from rankwatch.process import sources, stacks
+from rankwatch.process import loop_shapes, stacks
 from rankwatch.protocol import Pass, Rhythm
 from rankwatch.transport.encoding import clip
 
 KEPT_BEATS = 24
 MAX_LOOPS = 256
 
-#: Matched against the line that draws a batch, with the line before and the line after it.
-_BOUNDED = re.compile(
-    r"\n.*(islice\(|zip\(\s*range\(|\bcycle\(|\bnext\([^()]*,).*\n|^try:\n.*\bnext\(|"
-    r"^while True:\n(yield from|for .*\nyield)"
-)
 #: Matched against the names of the library files and functions that run a loop for the user.
 _EVALUATING = re.compile(r"(?<![a-z])(eval|validat|predict)")
 
@@ -125,8 +119,8 @@ class PassRecord:
     """One pass's position, and how each lane's count has grown from batch to batch."""
 
     __slots__ = (
-        "_drawn_at", "_rhythms", "abandoned", "about", "evened", "exhausted", "finished",
-        "iterator", "position", "source", "start", "timed",
+        "_drawn_at", "_rhythms", "_shape", "abandoned", "about", "evened", "exhausted",
+        "finished", "iterator", "position", "source", "start", "timed",
     )  # fmt: skip
 
     def __init__(self, about: Pass, iterator: object) -> None:
@@ -141,7 +135,8 @@ class PassRecord:
         self.evened = False
         self.exhausted = False
         self.abandoned = False
-        self._drawn_at: stacks.Line | None = None
+        self._drawn_at: list[loop_shapes.Place] = []
+        self._shape: loop_shapes.Shape | None = None
         self.start: dict[str, int] | None = None
         # (batch, count, every, ops, times, earlier beats), replaced whole so that reads agree.
         self._rhythms: dict[str, tuple[int, int, int, int, int, tuple[_Beat, ...]]] = {}
@@ -201,7 +196,7 @@ class PassRecord:
 
     def _begin(self) -> None:
         self.about.number = next(_pass_numbers)
-        self._drawn_at = stacks.caller()
+        self._drawn_at = loop_shapes.places()
         self.start = {lane.key: lane.read() for lane in facts.lanes}
         passes = facts.passes
         if len(passes) >= KEPT_PASSES:
@@ -222,7 +217,11 @@ class PassRecord:
         exhausted = exhausted or (now.length is not None and now.position >= now.length)
         now.state = "open" if is_open else "exhausted" if exhausted else "abandoned"
         now.evened, now.start = self.evened, self.start or {}
-        now.bounded = now.bounded or _is_bounded(self._drawn_at)
+        if self._shape is None:
+            made_at = (now.site.file, now.site.line) if now.site else None
+            self._shape, self._drawn_at = loop_shapes.shape_of(made_at, self._drawn_at), []
+        now.bounded = now.bounded or self._shape.bounded
+        now.repeats, now.epochs = self._shape.repeats, self._shape.epochs
         now.rhythms = {
             key: Rhythm(batch, count, [*earlier, (every, ops, times)])
             for key, (batch, count, every, ops, times, earlier) in self._rhythms.copy().items()
@@ -245,11 +244,3 @@ class Draws(Generic[T]):
     def __next__(self) -> T:
         batch: T = self._record.draw(next, self._iterator)
         return batch
-
-
-@functools.lru_cache(maxsize=64)
-def _is_bounded(line: stacks.Line | None) -> bool:
-    if line is None:
-        return False
-    around = [sources.line(line[0], line[1] + offset) for offset in (-1, 0, 1)]
-    return bool(_BOUNDED.search("\n".join(around)))

@@ -105,6 +105,10 @@ class Socket(socket.socket):
                 super().close()
 
 
+def own_socket_inodes() -> set[int | None]:
+    return {each._inode for each in tuple(_sockets)}
+
+
 def socket_pair() -> tuple[Socket, Socket]:
     if hasattr(socket, "socketpair"):
         one, other = socket.socketpair()

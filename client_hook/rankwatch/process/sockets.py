@@ -1,0 +1,90 @@
+"""The bytes that threads and processes move over TCP, which ``/proc/PID/io`` leaves out.
+
+The kernel lists each socket's counts to any user: see sock_diag(7), and ``struct tcp_info``.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+from collections.abc import Iterator
+
+from rankwatch.originals import socket
+from rankwatch.process import procfs
+from rankwatch.transport.isolation import Socket, own_socket_inodes
+
+_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST, _INET_DIAG_INFO = 4, 20, 0x301, 2
+#: ESTABLISHED, and CLOSE_WAIT, in which data may be left to read.
+_STATES = 1 << 1 | 1 << 8
+_REQUEST = struct.Struct("=IHHII BBBxI48x")
+_HEADER, _ATTRIBUTE = struct.Struct("=IH"), struct.Struct("=HH")
+#: After the header: the bytes that are yet to be read, and the inode.
+_SOCKET = struct.Struct("=16x56xI8xI")
+#: After the attribute's header: bytes that the peer has acknowledged, and bytes received.
+_COUNTS = struct.Struct("=4x120xQQ")
+_WAITS_FOR_SEVERAL = ("poll", "select")
+
+
+class Traffic:
+    """Compares two readings. Threads and processes are given by their paths in ``/proc``."""
+
+    def __init__(self) -> None:
+        self._before: dict[int, int] = {}
+        self._counts: dict[int, int] = {}
+        self._used_before: dict[str, set[int]] = {}
+        self._used: dict[str, set[int]] = {}
+
+    def read(self, paths: list[str]) -> None:
+        own = _sockets(procfs.open_files("/proc/self")) if paths else set()
+        self._used_before, self._used = self._used, {path: _used_by(path, own) for path in paths}
+        wanted = set[int]().union(*self._used.values(), *self._used_before.values())
+        self._before, self._counts = self._counts, {}
+        with contextlib.suppress(OSError):  # gVisor has no such list
+            self._counts = dict(_counts()) if wanted else {}
+
+    def moved(self, paths: list[str]) -> int:
+        used = (each.get(path, ()) for each in (self._used, self._used_before) for path in paths)
+        inodes = set[int]().union(*used) & self._counts.keys() if self._before else ()
+        return sum(max(0, self._counts[each] - self._before.get(each, 0)) for each in inodes)
+
+
+def _used_by(path: str, own: set[int]) -> set[int]:
+    """A thread has the socket that it waits on, so that a busy logger hides no stall."""
+    if "/task/" not in path:
+        return _sockets(procfs.open_files(path)) - own  # a forked worker has the rank's too
+    if any(name in procfs.kernel_wait(path) for name in _WAITS_FOR_SEVERAL):
+        return own - own_socket_inodes()
+    return _sockets([procfs.awaited_file(path)])
+
+
+def _sockets(links: list[str]) -> set[int]:
+    return {int(link[8:-1]) for link in links if link.startswith("socket:[")}
+
+
+def _counts() -> Iterator[tuple[int, int]]:
+    """Each socket's inode, and the bytes that have been sent on it or read from it."""
+    for family in (socket.AF_INET, socket.AF_INET6):
+        for message in _dump(family):
+            unread, inode = _SOCKET.unpack_from(message)
+            at = _SOCKET.size
+            while at < len(message):
+                length, kind = _ATTRIBUTE.unpack_from(message, at)
+                if kind == _INET_DIAG_INFO and length >= _COUNTS.size:
+                    yield inode, sum(_COUNTS.unpack_from(message, at)) - unread
+                at += max(4, (length + 3) & ~3)
+
+
+def _dump(family: int) -> Iterator[bytes]:
+    kernel = Socket(socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG))
+    with contextlib.closing(kernel):
+        head = _REQUEST.size, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST, 0, 0
+        wanted = family, socket.IPPROTO_TCP, 1 << (_INET_DIAG_INFO - 1), _STATES
+        kernel.send(_REQUEST.pack(*head, *wanted))
+        while data := kernel.recv(1 << 15):
+            at = 0
+            while at < len(data):
+                length, kind = _HEADER.unpack_from(data, at)
+                if kind != _SOCK_DIAG_BY_FAMILY:
+                    return
+                yield data[at : at + length]
+                at += (length + 3) & ~3
