@@ -11,7 +11,11 @@ model, optimizer = ddp_model()
 
 
 def forever(loader):
+    epoch = 0
     while True:
+        # A new order for each epoch.
+        epoch += 1
+        torch.manual_seed(epoch)
         yield from loader
 
 

@@ -7,7 +7,7 @@ from kit import *
 
 CASE = {
     "ranks": 3,
-    "alerts": [{"kind": "rank_stalled", "culprits": [1], "says": ["silent"], "within_s": 15}],
+    "alerts": [{"kind": "rank_stalled", "cause": "holds_gil", "culprits": [1], "within_s": 15}],
 }
 
 rankwatch.watch()
@@ -16,5 +16,5 @@ model, optimizer = ddp_model()
 for index, batch in enumerate(toy_loader(100)):
     if rank == 1 and index == 20:
         mark()
-        ctypes.PyDLL(None).sleep(600)
+        ctypes.PyDLL(None).sleep(600)  # @line
     train_step(model, optimizer, batch)

@@ -20,7 +20,7 @@ class Images(torch.utils.data.Dataset):
     def __getitem__(self, index):
         if rank == 1 and index == 120:
             mark()
-            raise OSError("image file is truncated")
+            raise OSError("image file is truncated")  # @line
         return torch.randn(8), torch.randn(1)
 
 

@@ -7,7 +7,7 @@ from kit import *
 
 CASE = {
     "ranks": 3,
-    "alerts": [{"kind": "rank_gone", "culprits": [0], "says": ["probably"], "within_s": 5}],
+    "alerts": [{"kind": "rank_gone", "cause": "killed", "culprits": [0], "within_s": 5}],
 }
 
 rankwatch.watch()

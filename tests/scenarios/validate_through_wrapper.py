@@ -8,8 +8,9 @@ CASE = {
     "alerts": [
         {
             "kind": "collective_mismatch",
+            "cause": "extra_operation",
             "culprits": [0],
-            "says": ["broadcast", "barrier"],
+            "says": ["broadcast", "barrier", "model.module"],
             "within_s": 5,
         }
     ],

@@ -11,6 +11,7 @@ A job is an ordinary training script with a ``CASE`` literal:
     outlasts    the ranks to wait for the end of, before the alerts are judged
     alerts      what must fire; an empty list means that nothing may
       kind      the kind
+      cause     its cause, if that is to be checked
       culprits  the exact ranks to blame; left out where no single answer is right
       says      words that the summary, why or next must contain
       avoids    words that they must not
@@ -155,6 +156,8 @@ def _judge(want, firsts, alerts, marks, outcome):
             outcome.wrong_rank.append(f"{kind} blames {alert['culprits']}, not {want['culprits']}")
         elif not set(first["culprits"]) <= set(want["culprits"]):
             outcome.wrong_rank.append(f"{kind} first blamed {first['culprits']}")
+    if alert["cause"] != want.get("cause", alert["cause"]):
+        outcome.other.append(f"the cause is {alert['cause']}, not {want['cause']}")
     text = " ".join(alert[part] for part in ("summary", "why", "next")).lower()
     outcome.other += [f"never says {w!r}" for w in want.get("says", []) if w.lower() not in text]
     outcome.other += [f"says {w!r}" for w in want.get("avoids", []) if w.lower() in text]

@@ -23,12 +23,14 @@
  * @property {string} job
  * @property {string} run
  * @property {string} kind
+ * @property {string | null} cause
  * @property {"warning" | "critical"} severity
  * @property {"firing" | "resolved"} state
  * @property {string} summary
  * @property {string} why
  * @property {string} next
  * @property {Location | null} location
+ * @property {(Location & {label: string})[]} related
  * @property {string} fired_at
  * @property {string | null} resolved_at
  * @property {string | null} timeout_at
@@ -148,12 +150,27 @@
  */
 
 /**
+ * In MiB.
+ * @typedef {object} Memory
+ * @property {number} rank
+ * @property {number} workers
+ * @property {number} used
+ * @property {number} limit
+ * @property {boolean} is_cgroup
+ * @property {number} shm_used
+ * @property {number} shm_limit
+ * @property {number | null} gpu_allocated
+ * @property {number | null} gpu_reserved
+ */
+
+/**
  * @typedef {object} RankExtras
  * @property {number | null} pid
  * @property {string | null} phase
  * @property {string | null} heard_at
  * @property {Loader[]} loaders
  * @property {{data: number, compute: number, waiting: number} | null} time_split
+ * @property {Memory | null} memory
  * @property {Operation[]} pending
  * @property {Operation[]} recent
  * @property {Stack[]} stacks

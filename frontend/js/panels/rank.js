@@ -6,7 +6,7 @@ import { pacedLoader } from "../pages/scene.js";
 import { changeView, goTo, wholeNumber } from "../ui/address.js";
 import { h, render, svg } from "../ui/dom.js";
 import { source } from "../ui/explanation.js";
-import { count, moment, percent } from "../ui/format.js";
+import { count, moment, percent, size } from "../ui/format.js";
 import { RANK_LOOKS } from "../ui/looks.js";
 import { badge, blank, button, iconButton, prose, tag } from "../ui/parts.js";
 import { writeRanks } from "../ui/ranksets.js";
@@ -118,6 +118,7 @@ function sections(rank, scene) {
       Collectives: count(rank.collectives),
     }),
     section("Time split", split ? timeSplit(split) : missing("Not measured.")),
+    rank.memory && section("Memory", memoryFacts(rank.memory)),
     section("Loaders", loaders.length ? loaderBars(loaders, scene) : missing("None seen.")),
     section(
       "Recent collectives",
@@ -168,6 +169,18 @@ function facts(kind, values) {
     ([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)),
   );
   return h("dl", { class: kind }, rows);
+}
+
+/** @param {NonNullable<RankDetail["memory"]>} memory */
+function memoryFacts(memory) {
+  const { gpu_allocated: allocated, gpu_reserved: reserved } = memory;
+  return facts("facts", {
+    rank: size(memory.rank),
+    workers: memory.workers ? size(memory.workers) : null,
+    [memory.is_cgroup ? "cgroup" : "whole host"]: `${size(memory.used)} of ${size(memory.limit)}`,
+    "/dev/shm": memory.shm_limit ? `${size(memory.shm_used)} of ${size(memory.shm_limit)}` : null,
+    GPU: allocated === null ? null : `${size(allocated)} in use, ${size(reserved ?? 0)} reserved`,
+  });
 }
 
 /** @param {NonNullable<RankDetail["time_split"]>} split */

@@ -7,12 +7,13 @@ import { prose } from "./parts.js";
  * An alert's why, where and next.
  * @param {AlertBrief} alert
  */
-export function explanation({ why, location, next }) {
+export function explanation({ why, location, related, next }) {
   return h(
     "dl",
     { class: "explanation" },
     why && [h("dt", {}, "Why"), h("dd", {}, prose(why))],
     location && [h("dt", {}, "Where"), h("dd", {}, source(location))],
+    related.flatMap((line) => [h("dt", {}, line.label), h("dd", {}, source(line))]),
     next && [h("dt", {}, "Next"), h("dd", { class: "next" }, prose(next))],
   );
 }

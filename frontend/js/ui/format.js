@@ -86,3 +86,8 @@ export function fileAndLine({ file, line }) {
 function twoDigits(value) {
   return String(Math.floor(value)).padStart(2, "0");
 }
+
+/** @param {number} mebibytes */
+export function size(mebibytes) {
+  return mebibytes < 1000 ? `${mebibytes} MB` : `${(mebibytes / 1024).toFixed(1)} GB`;
+}

@@ -40,6 +40,7 @@ const KIND_LABELS = {
   never_joined: "Never joined",
   timeout_near: "Timeout near",
   no_progress: "No progress",
+  memory_low: "Memory low",
   straggler: "Straggler",
   not_syncing: "Not syncing",
 };

@@ -12,6 +12,7 @@ export function alertMarkdown(alert) {
   const facts = [
     `- **Job:** ${code(alert.job)}, run ${code(alert.run)}`,
     `- **Alert:** ${alertLook(alert).label} (${code(alert.kind)}), ${alert.severity}`,
+    alert.cause && `- **Cause:** ${code(alert.cause)}`,
     alert.culprit_ranks && `- **Culprit ranks:** ${alert.culprit_ranks}`,
     alert.waiting_ranks && `- **Waiting ranks:** ${alert.waiting_ranks}`,
     `- **Raised:** ${alert.fired_at}`,
@@ -23,6 +24,10 @@ export function alertMarkdown(alert) {
     alert.why && `**Why:** ${prose(alert.why)}`,
     place && `**Where:** ${code(`${place.file}:${place.line}`)} in ${code(place.function)}`,
     place?.code && block(place.code),
+    ...alert.related.flatMap((line) => [
+      `**${line.label.charAt(0).toUpperCase()}${line.label.slice(1)}:** ${code(`${line.file}:${line.line}`)}`,
+      line.code && block(line.code),
+    ]),
     alert.next && `**Next:** ${prose(alert.next)}`,
     facts.filter(Boolean).join("\n"),
     `[Evidence in rankwatch](${link})`,

@@ -137,10 +137,14 @@ class AlertBook:
             )
             return None
         alert.finding = finding
-        is_same = (kept.culprits, kept.location) == (finding.culprits, finding.location)
+        is_same = _gist(kept) == _gist(finding)
         return Change(
             "escalated" if escalates else "worsened" if is_same else "revised", alert, True
         )
+
+
+def _gist(finding: Finding) -> tuple[object, ...]:
+    return finding.culprits, finding.location, finding.cause
 
 
 def _continues(kept: Finding, found: Finding) -> bool:
@@ -161,6 +165,7 @@ def _is_worse(found: Finding, kept: Finding) -> bool:
             each.blocks,
             each.depth,
             not each.is_unsure,
+            each.cause is not None,
             len(each.culprits),
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from rankwatch_server.alerts.lifecycle import Change
@@ -27,6 +28,10 @@ class Place(Protocol):
     code: str
 
 
+class LabelledPlace(Place, Protocol):
+    label: str
+
+
 class Explained(Protocol):
     """A finding, or an alert as the API gives it."""
 
@@ -39,12 +44,17 @@ class Explained(Protocol):
     @property
     def location(self) -> Place | None: ...
 
+    @property
+    def related(self) -> Sequence[LabelledPlace]: ...
+
 
 def explanation(alert: Explained) -> list[str]:
     headline = f"{alert.severity.upper()} {alert.kind}: {alert.summary}"
-    return [headline, *advice(alert.why, alert.next, alert.location)]
+    return [headline, *advice(alert)]
 
 
-def advice(why: str, cure: str, where: Place | None) -> list[str]:
-    place = [f"  where: {where.file}:{where.line}  {where.code}".rstrip()] if where else []
-    return [f"  why:   {why}", f"  next:  {cure}", *place]
+def advice(alert: Explained) -> list[str]:
+    places = [("where", alert.location), *((each.label, each) for each in alert.related)]
+    rows = [("why", alert.why), ("next", alert.next)]
+    rows += [(label, f"{x.file}:{x.line}  {x.code}".rstrip()) for label, x in places if x]
+    return [f"  {label + ':':6} {text}" for label, text in rows]

@@ -41,7 +41,19 @@ async def _span(
     return _Span(max(first, seconds(since) or first), min(last, seconds(until) or last), points)
 
 
+async def _picks(
+    picks: Annotated[str, Query(alias="ranks", description="Lines to add, as in 3,7-9.")] = "",
+) -> list[int]:
+    try:
+        return words.parse_rank_set(picks, history.MAX_LINES)
+    except ValueError as error:
+        raise HTTPException(
+            422, [{"loc": ["query", "ranks"], "msg": str(error), "type": "value_error"}]
+        ) from None
+
+
 Span = Annotated[_Span, Depends(_span)]
+Picks = Annotated[list[int], Depends(_picks)]
 
 
 @router.get("")
@@ -120,16 +132,10 @@ async def get_progress(
     monitor: CurrentMonitor,
     run: CurrentRun,
     span: Span,
+    picked: Picks,
     metric: models.Metric = "steps",
-    picks: Annotated[str, Query(alias="ranks", description="Lines to add, as in 3,7-9.")] = "",
 ) -> models.Progress:
     """Cumulative counts, read on every rank at the same instants."""
-    try:
-        picked = words.parse_rank_set(picks, history.MAX_LINES)
-    except ValueError as error:
-        raise HTTPException(
-            422, [{"loc": ["query", "ranks"], "msg": str(error), "type": "value_error"}]
-        ) from None
     culprits = run.culprits()
 
     def read() -> models.Progress:
@@ -145,3 +151,17 @@ def get_lateness(monitor: CurrentMonitor, run: CurrentRun, span: Span) -> models
     return history.lateness(
         monitor.reader.series(run.snapshot.id, "late", span.since, span.until, span.points)
     )
+
+
+@router.get("/{run_id}/memory", responses=NOT_FOUND)
+async def get_memory(
+    monitor: CurrentMonitor, run: CurrentRun, span: Span, picked: Picks
+) -> models.MemoryHistory:
+    """Each rank's memory in MiB, about every eight seconds."""
+    culprits = run.culprits()
+
+    def read() -> models.MemoryHistory:
+        rows = monitor.reader.series(run.snapshot.id, "memory", span.since, span.until, span.points)
+        return history.memory(rows, culprits, picked)
+
+    return await asyncio.to_thread(read)

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from rankwatch.protocol import MAX_WORLD_SIZE
 from rankwatch_server.alerts.lifecycle import KEPT_ALERTS, AlertRecord
+from rankwatch_server.diagnosis.growth import FIELDS
 from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.store import records, tables
@@ -50,6 +51,7 @@ class _Moment:
     batches: list[int]
     collectives: list[int]
     late: list[int]
+    memory: list[int] | None = None
 
 
 @dataclass
@@ -70,10 +72,16 @@ def write(saved: SavedRun, alerts: list[AlertRecord], ticks: list[Row]) -> bytes
         kept = [tick for tick in ticks[:-1] if tick["level"] >= level] + ticks[-1:]
     history = [
         _Moment(
-            tick["at"], tick["level"], *(records.unpack_counts(tick[c]).tolist() for c in _COUNTERS)
+            tick["at"],
+            tick["level"],
+            *(records.unpack_counts(tick[c]).tolist() for c in _COUNTERS),
         )
         for tick in kept
     ]
+    pairs = zip(history, kept, strict=True)
+    measured = [(moment, tick["memory"]) for moment, tick in pairs if tick["memory"]]
+    for moment, memory in measured[:: 1 + len(measured) * len(FIELDS) // (room + len(FIELDS))]:
+        moment.memory = records.unpack_counts(memory).tolist()
     export = vars(_Export(FORMAT, VERSION, saved, alerts, history)) | {"run": written_form(saved)}
     return gzip.compress(msgspec.json.encode(export), 6)
 
@@ -132,6 +140,7 @@ def _rows(
     ticks = {
         (moment.level, moment.at): {"run": snapshot.id, "level": moment.level, "at": moment.at}
         | {c: records.pack_counts(np.array(getattr(moment, c), np.int64)) for c in _COUNTERS}
+        | {"memory": records.pack_counts(np.array(moment.memory)) if moment.memory else None}
         for moment in export.history
     }
     alerts = [records.alert_row(snapshot.job, snapshot.id, alert) for alert in export.alerts]
@@ -159,5 +168,7 @@ def _check(export: _Export) -> None:
         if (
             not 0 <= moment.level <= MAX_LEVEL
             or not 0 < min(sizes) <= max(sizes) <= snapshot.world_size
+            or len(moment.memory or ()) % len(FIELDS)
+            or len(moment.memory or ()) > len(FIELDS) * snapshot.world_size
         ):
             raise ValueError("its history does not fit its world")

@@ -163,7 +163,8 @@ def _alert_text(alert: Item) -> str:
     lines = [f"{_state(alert).upper()} {alert['kind']} in {alert['job']}: {alert['summary']}"]
     if alert["state"] == "firing":
         where = alert["location"] and SimpleNamespace(**alert["location"])
-        lines += advice(alert["why"], alert["next"], where)
+        related = [SimpleNamespace(**each) for each in alert.get("related", ())]
+        lines += advice(SimpleNamespace(**alert | {"location": where, "related": related}))
     return "\n".join(lines)
 
 

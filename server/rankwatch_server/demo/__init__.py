@@ -1,4 +1,4 @@
-"""Real jobs that go wrong, one for each kind of alert."""
+"""Real jobs that go wrong, one for each kind of alert but ``memory_low``, which would do harm."""
 
 from __future__ import annotations
 

@@ -21,6 +21,42 @@ Kind = Literal[
     "straggler",
     "not_syncing",
     "no_progress",
+    "memory_low",
+]
+#: Why it happened, where the kind does not say it all. Scripts rely on these codes.
+Cause = Literal[
+    # collective_mismatch and out_of_step
+    "extra_operation",
+    "omitted_operation",
+    "left_loop",
+    "skipped_batch",
+    "skipped_step",
+    "two_threads",
+    "sizes_differ",
+    "dtypes_differ",
+    "roots_differ",
+    "reductions_differ",
+    "step_markers_differ",
+    "groups_differ",
+    "cycle",
+    # rank_gone
+    "exception",
+    "exited",
+    "interrupted",
+    "crashed",
+    "killed",
+    "out_of_memory",
+    "worker_killed",
+    # rank_stalled
+    "loader",
+    "lock",
+    "file_lock",
+    "io",
+    "debugger",
+    "stopped",
+    "holds_gil",
+    "device",
+    "thread_blocks_exit",
 ]
 Severity = Literal["warning", "critical"]
 RunState = Literal["starting", "running", "blocked", "finished", "failed", "stopped"]
@@ -30,7 +66,13 @@ RankState = Literal[
 
 ENDED_STATES: tuple[RunState, ...] = ("finished", "failed", "stopped")
 #: Kinds that never block, the most urgent first.
-ADVISORY_KINDS: tuple[Kind, ...] = ("uneven_loaders", "out_of_step", "straggler", "not_syncing")
+ADVISORY_KINDS: tuple[Kind, ...] = (
+    "memory_low",
+    "uneven_loaders",
+    "out_of_step",
+    "straggler",
+    "not_syncing",
+)
 
 
 class Depth(IntEnum):
@@ -49,7 +91,19 @@ class Depth(IntEnum):
     LAUNCH = 10
 
 
-class Text(TypedDict):
+@dataclass
+class Related(Frame):
+    """A second line that the reader needs, under a one-word label such as "loader"."""
+
+    label: str = ""
+
+
+class _Extras(TypedDict, total=False):
+    cause: Cause | None
+    related: list[Related]
+
+
+class Text(_Extras):
     """The part of a finding that people read."""
 
     summary: str
@@ -88,7 +142,19 @@ class Finding:
     accounts_for: list[Kind] = field(default_factory=list)
     #: Filled in by the engine.
     rule: str = ""
+    cause: Cause | None = None
+    related: list[Related] = field(default_factory=list)
 
     @property
     def blocks(self) -> bool:
         return self.blocks_since is not None
+
+
+def related(location: Frame | None, **lines: Frame | None) -> list[Related]:
+    """Those of these lines that are known, and are not the finding's own."""
+    own = location and (location.file, location.line)
+    return [
+        Related(x.file, x.line, x.function, x.code, x.own, label=label)
+        for label, x in lines.items()
+        if x is not None and (x.file, x.line) != own
+    ]

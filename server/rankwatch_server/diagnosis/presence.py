@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from rankwatch_server.diagnosis.snapshot import Snapshot
+from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 
 Presence = Literal["live", "silent", "lost", "ended", "unobserved"]
 
@@ -53,7 +53,7 @@ def _own_presence(snapshot: Snapshot, now: float) -> dict[int, Presence]:
         if facts.report.ending is not None:
             presence[rank] = "ended"
         elif facts.lost_at is not None:
-            presence[rank] = "lost"
+            presence[rank] = "unobserved" if _is_only_cut_off(snapshot, facts, now) else "lost"
         elif facts.stale:
             presence[rank] = "unobserved"
         elif facts.heard_at < due_at and facts.at < due_at and snapshot.deaf_until < due_at:
@@ -61,6 +61,11 @@ def _own_presence(snapshot: Snapshot, now: float) -> dict[int, Presence]:
         else:
             presence[rank] = "live"
     return presence
+
+
+def _is_only_cut_off(snapshot: Snapshot, facts: RankFacts, now: float) -> bool:
+    """A witness sees its process live on, and no peer has lost it."""
+    return facts.is_seen_alive(now) and not any(x.lost_a_peer for x in snapshot.ranks.values())
 
 
 def _leading_counts(snapshot: Snapshot) -> dict[str, int]:

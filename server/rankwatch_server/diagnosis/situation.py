@@ -9,6 +9,7 @@ from typing import Any
 
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import RankState, Severity
+from rankwatch_server.diagnosis.growth import Shortage
 from rankwatch_server.diagnosis.loops import divergence
 from rankwatch_server.diagnosis.loops.cohorts import find_cohorts, lanes_off_beat
 from rankwatch_server.diagnosis.loops.divergence import Divergence
@@ -49,9 +50,11 @@ class Situation:
         thresholds: Thresholds,
         lateness: Lateness | None,
         now: float,
+        shortage: Shortage | None = None,
     ) -> None:
         self.snapshot, self.ranks = snapshot, snapshot.ranks
         self.thresholds, self.lateness, self.now = thresholds, lateness, now
+        self.shortage = shortage
         self.presence, self.absences = find_presence(snapshot, before.absences, now)
         self.graph = Graph(snapshot, self.presence, now)
         all_live = set(self.presence.values()) == {"live"}
@@ -101,7 +104,7 @@ class Situation:
 
     def idle_s(self, facts: RankFacts, wait: Wait | None = None) -> float:
         """How long this rank may idle at its line."""
-        known_s = self.snapshot.ended_waits_s.get(place_of(facts.report.activity.where), 0.0)
+        known_s = self.snapshot.ended_waits_s.get(place_of(facts.where), 0.0)
         return max(self.stall_s(wait), _within_timeout(KNOWN_WAIT_TIMES * known_s, wait))
 
     def timeout_at(self, waits: list[Wait]) -> float | None:
@@ -137,6 +140,8 @@ class Situation:
         """When a rank that is waited for last did any work, or any live rank if none is."""
         awaited = self.graph.roots if self.graph.waits else self.ranks
         live = [self.ranks[rank] for rank in awaited if self.presence[rank] == "live"]
+        if any(self.presence[r] == "silent" and self.states[r] == "busy" for r in awaited):
+            return self.now
         if any(facts.report.activity.busy or self.is_expected(facts) for facts in live):
             return self.now
         return max((facts.at - facts.report.activity.idle_s for facts in live), default=None)
@@ -147,6 +152,9 @@ class Situation:
 
     def critical_s(self) -> float:
         return max(self.thresholds.critical_s, 2 * self.stall_s())
+
+    def unheard_s(self, facts: RankFacts) -> float:
+        return self.now - max(facts.at, self.snapshot.deaf_until)
 
     def is_in_a_loop(self) -> bool:
         """Every rank is in a pass over a loader, whose pace is known."""
@@ -204,6 +212,8 @@ class Situation:
         if presence == "ended":
             failed = report.error is not None or (report.ending is not None and report.ending.code)
             return "failed" if failed else "finished"
+        if presence == "silent" and facts.is_seen_working(self.now):
+            return "busy"
         if presence != "live":
             return "gone" if presence == "lost" else presence
         if report.error is not None and report.error.fatal:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from rankwatch.protocol import Evidence, Frame, Group, Op, Pass, Report, Stack
+from rankwatch.protocol import Evidence, Frame, Group, Op, Pass, Report, Sighting, Stack, Usage
 from rankwatch_server.diagnosis.loops import fingerprints
 
 KEPT_FIRST_PASSES = 8
@@ -23,6 +23,8 @@ CURRENT_S = 1.0
 IN_COMMUNICATION = ("communicating", "backward", "device")
 #: A wait that fails after this share of its timeout has timed out.
 TIMED_OUT = 0.9
+#: What a witness saw of a living rank holds for this long.
+SIGHTING_HOLDS_S = 15.0
 
 
 class Moment(msgspec.Struct, array_like=True, gc=False):
@@ -73,6 +75,8 @@ class RankFacts:
     rhythm_prints: dict[str, int] = field(default_factory=dict)
     group_prints: dict[str, int] = field(default_factory=dict)
     length_print: int | None = None
+    #: Of the last whole epoch of each loop that communicates.
+    epoch_print: int = 0
     #: When its latest passes were first heard of.
     pass_times: list[float] = field(default_factory=list)
     #: While it is quiet: since when it has stood at its line, and when it last read or wrote.
@@ -80,11 +84,17 @@ class RankFacts:
     io_at: float = 0.0
     #: The lines at which it has idled since it last advanced, and how long it had by then.
     idled_s: dict[str, float] = field(default_factory=dict)
+    #: What a witness has seen of it since its last report.
+    sighting: Sighting | None = None
+    sighted_at: float = 0.0
+    usage: Usage | None = None
 
     def absorb(self, report: Report, at: float) -> None:
         if report.activity.doing != "working":
             self._absorb_standstill(report, at)
-        self.report, self.at = report, at
+        self.report, self.at, self.sighting = report, at, None
+        if report.usage is not None:
+            self.usage = report.usage
         if report.error is None:
             self.error_at = None
         elif self.error_at is None:
@@ -141,6 +151,8 @@ class RankFacts:
             latest = next(reversed(passes))
             self.current = [n for n, each in passes.items() if each.state == "open" or n == latest]
             self.length_print = fingerprints.of_lengths(passes, self.current)
+            whole = (each for each in passes.values() if will_repeat(each) and is_complete(each))
+            self.epoch_print = hash(tuple({x.dataset: x.position for x in whole}.values()))
         self.rhythm_prints = fingerprints.of_rhythms(passes, self.current)
 
     def _absorb_operations(self, report: Report, at: float) -> None:
@@ -150,6 +162,48 @@ class RankFacts:
             firsts = {(op.channel, op.number): op for op in (*self.firsts, *report.firsts)}
             self.firsts = list(firsts.values())[-KEPT_FIRSTS:]
         self.fingerprint, self.group_prints = fingerprints.of_operations(self.operations())
+
+    def absorb_sighting(self, seen: Sighting, at: float) -> None:
+        """Witnesses differ in what they can see, so one fills the gaps of another."""
+        known = self.seen(at)
+        if known is not None and (seen.state == "unseen" or known.state == "dead" != seen.state):
+            return
+        if known is not None and known.state == seen.state:
+            seen.signal = seen.signal or known.signal
+            seen.out_of_memory = (seen.out_of_memory or known.out_of_memory) and (
+                seen.signal in ("", "SIGKILL")
+            )
+            if known.frames and not seen.frames:
+                seen.frames, seen.holds_gil, seen.obstacle = known.frames, known.holds_gil, ""
+                seen.crashed_in_transport = known.crashed_in_transport
+        elif seen.state == "dead" and self.lost_at is not None and self.is_seen_alive(at):
+            self.lost_at = at  # it had only lost its connection until now
+        self.sighting, self.sighted_at = seen, at
+        if seen.frames and seen.state != "dead" and len(self.idled_s) < KEPT_LINES:
+            self.idled_s[place_of(self.where)] = at - self.at
+
+    def seen(self, now: float) -> Sighting | None:
+        seen = self.sighting
+        is_old = now - self.sighted_at > SIGHTING_HOLDS_S
+        return None if seen is None or (is_old and seen.state != "dead") else seen
+
+    def is_seen_alive(self, now: float) -> bool:
+        return (seen := self.seen(now)) is not None and seen.state not in ("dead", "unseen")
+
+    def is_seen_working(self, now: float) -> bool:
+        """With a device in use, a thread that only spins may be waiting for it."""
+        state = seen.state if (seen := self.seen(now)) else None
+        return state == "working" or (state == "spinning" and not self.uses_device)
+
+    @property
+    def uses_device(self) -> bool:
+        return any(group.on_device for group in self.groups.values())
+
+    @property
+    def where(self) -> Frame | None:
+        """Its line, as a witness or else its own last report gave it."""
+        seen = self.sighting
+        return own_line(seen.frames) if seen and seen.frames else self.report.activity.where
 
     def operations(self) -> list[Op]:
         """Every operation that is remembered, from whenever."""
@@ -277,6 +331,11 @@ class Snapshot:
         return found
 
 
+def own_line(frames: list[Frame]) -> Frame | None:
+    """The innermost of the user's own, else the innermost."""
+    return next((frame for frame in reversed(frames) if frame.own), frames[-1] if frames else None)
+
+
 def place_of(frame: Frame | None) -> str:
     return "" if frame is None else f"{frame.file}:{frame.line}"
 
@@ -291,6 +350,11 @@ def loop_of(loader_pass: Pass) -> str:
     return f"{loader_pass.site.file}:{loader_pass.site.line}" + (
         f"/{loader_pass.name}" if loader_pass.name else ""
     )
+
+
+def will_repeat(each: Pass) -> bool:
+    """It communicates, and runs to the end of its data in every epoch."""
+    return each.repeats and bool(each.rhythms) and not (each.evened or each.bounded)
 
 
 def is_complete(each: Pass) -> bool:

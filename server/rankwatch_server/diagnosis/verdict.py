@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rankwatch_server.diagnosis.findings import ENDED_STATES, Finding, RunState
+from rankwatch_server.diagnosis.growth import Shortage
 from rankwatch_server.diagnosis.rules import (
     collective_mismatch,
     comm_stalled,
+    memory_low,
     never_joined,
     no_progress,
     not_syncing,
@@ -46,6 +48,7 @@ class Rule(NamedTuple):
 RULES = [
     Rule(collective_mismatch.find, collective_mismatch.State),
     Rule(comm_stalled.find),
+    Rule(memory_low.find),
     Rule(never_joined.find),
     Rule(never_joined.find_conflict),
     Rule(no_progress.find),
@@ -103,9 +106,10 @@ def diagnose(
     memory: Memory | None = None,
     thresholds: Thresholds | None = None,
     lateness: Lateness | None = None,
+    shortage: Shortage | None = None,
 ) -> Diagnosis:
     before = memory or Memory()
-    situation = Situation(snapshot, before, thresholds or Thresholds(), lateness, now)
+    situation = Situation(snapshot, before, thresholds or Thresholds(), lateness, now, shortage)
     is_whole = not (situation.wrecked_at or situation.interrupted or situation.departed)
     last_wait = status.known_wait(situation) if is_whole else before.last_wait
     found = Diagnosis(situation, Memory(situation.absences, situation.divergence, last_wait))

@@ -71,6 +71,10 @@ def sentences(*texts: str | None) -> str:
     return " ".join(sentence(text) for text in texts if text)
 
 
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
 def listing(items: Collection[T], limit: int = 4, *, say: Callable[[T], str] = str) -> str:
     """There may be one for each rank, so only those that are shown are put into words."""
     more = f"; and {len(items) - limit} more" if len(items) > limit else ""
@@ -97,12 +101,20 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h" if seconds < 172_800 else f"{seconds / 86_400:.1f} days"
 
 
+def size(mebibytes: float) -> str:
+    if mebibytes < 1:
+        return f"{mebibytes * 1024:.0f} KB"
+    if mebibytes < 1000:
+        return f"{mebibytes:.{int(mebibytes < 10)}f} MB".replace(".0 ", " ")
+    return f"{mebibytes / 1024:.{int(mebibytes < 10_240)}f} GB".replace(".0 ", " ")
+
+
 def place(frame: Frame) -> str:
-    return f"{_base_name(frame.file)}:{frame.line}"
+    return f"{base_name(frame.file)}:{frame.line}"
 
 
 @functools.lru_cache(maxsize=256)
-def _base_name(file: str) -> str:
+def base_name(file: str) -> str:
     return PurePath(file).name
 
 

@@ -26,7 +26,9 @@ from rankwatch.protocol import (
     Group,
     Message,
     Op,
+    Origin,
     Report,
+    Sighting,
     Stack,
 )
 from rankwatch_server.ingest.limits import MAX_ITEMS_OF, RefusedError
@@ -48,12 +50,12 @@ def _redact_frame(frame: Frame) -> None:
     frame.code = redact_code(frame.code)
 
 
-def _redact_error(error: Error) -> None:
+def _redact_error(error: Error | Origin) -> None:
     error.message = redact_message(error.message)
 
 
 #: Here, so that no secret gets as far as the database, a page or a notice.
-_REDACTIONS: dict[type, Any] = {Frame: _redact_frame, Error: _redact_error}
+_REDACTIONS: dict[type, Any] = {Frame: _redact_frame, Error: _redact_error, Origin: _redact_error}
 
 
 def decode(data: bytes | str) -> Message:
@@ -77,6 +79,15 @@ def decode(data: bytes | str) -> Message:
     elif message.report is None:
         raise RefusedError("malformed message: it holds neither a hello nor a report")
     return message
+
+
+def decode_sightings(data: bytes) -> list[Sighting]:
+    """From a witness that is no rank. Raises ``msgspec.DecodeError``."""
+    return _SIGHTINGS_DECODER.decode(data)
+
+
+def checked_sighting(seen: Sighting) -> Sighting:
+    return decode_sightings(msgspec.json.encode([seen]))[0]
 
 
 def _decode_parts(report: Report) -> None:
@@ -165,6 +176,9 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 
 
 _DECODER: msgspec.json.Decoder[Any] = msgspec.json.Decoder(_mirror(Message))
+_SIGHTINGS_DECODER: msgspec.json.Decoder[list[Sighting]] = msgspec.json.Decoder(
+    _bounded(list[Sighting], MAX_ITEMS_OF["sightings"])
+)
 _PART_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     "stacks": msgspec.json.Decoder(_mirror(Stack)),
     "groups": msgspec.json.Decoder(_mirror(Group)),

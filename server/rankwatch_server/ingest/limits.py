@@ -13,6 +13,7 @@ MAX_ITEMS_OF = {
     "firsts": 1024,
     "stacks": 256,
     "frames": 1024,
+    "sightings": 64,
 }
 MAX_LIVE_RUNS = 10_000
 #: The world sizes of the live runs, added up: a run's arrays are made before its ranks come.

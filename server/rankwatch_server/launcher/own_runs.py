@@ -43,7 +43,7 @@ class OwnRuns:
         """Newest first."""
         runs = [run for run in self._listed() if run.id not in self._earlier]
         unknown = [run for run in runs if run.id not in self._own]
-        members = roster.members(self._roster) if unknown else set()
+        members = set(roster.members(self._roster) if unknown else ())
         self._own.update(run.id for run in unknown if self._has_one_of(run, members))
         return [run for run in runs if run.id in self._own]
 

@@ -30,13 +30,14 @@ def new_roster() -> Iterator[Path]:
         yield Path(name)
 
 
-def members(roster: Path) -> set[Member]:
-    found = set()
+def members(roster: Path) -> dict[Member, str]:
+    """Each with its process's random id."""
+    found = {}
     for file in roster.glob("*.rank"):
         with contextlib.suppress(OSError, ValueError):
             for line in file.read_text().split("\n")[:-1]:  # the last may be half written
                 rank, _, pid, host = line.split(" ", 3)
-                found.add(Member(int(rank), int(pid), host))
+                found[Member(int(rank), int(pid), host)] = file.stem
     return found
 
 

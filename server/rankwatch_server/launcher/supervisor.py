@@ -15,6 +15,7 @@ from rankwatch_server.diagnosis.findings import ENDED_STATES
 from rankwatch_server.launcher import environment, last_lines, process_tree, roster, stop_policy
 from rankwatch_server.launcher.own_runs import UNANSWERED, OwnRuns, why_unanswered
 from rankwatch_server.launcher.signals import Relay
+from rankwatch_server.launcher.witness import testify
 from rankwatch_server.views import models
 
 HANG_EXIT_CODE = 86
@@ -22,6 +23,7 @@ POLL_S = 1.0
 VERDICT_S = 15.0
 #: A run's state can be ahead of its alert, which is shown once it is stored.
 ALERT_LAG_S = 1.0
+LOOK_EVERY_S = 3.0
 
 
 class Supervisor:
@@ -44,7 +46,7 @@ class Supervisor:
             # MPI and shells hand descriptors down beyond the first three.
             process = subprocess.Popen(command, env=env, close_fds=False)
             # On a thread, so that a slow server delays no signal.
-            threading.Thread(target=self._follow, daemon=True).start()
+            threading.Thread(target=self._follow, args=(process,), daemon=True).start()
             while process.poll() is None and self._hung is None:
                 if number := relay.receive(0.1):
                     relay.pass_on(number, process)
@@ -54,15 +56,19 @@ class Supervisor:
                 process_tree.end(process.pid, self._roster)
                 self._tell(hung)
                 return HANG_EXIT_CODE
-            self._conclude(relay, failed=process.wait() != 0)
+            self._conclude(relay, process)
             return process.wait()
 
-    def _follow(self) -> None:
+    def _follow(self, process: subprocess.Popen[bytes]) -> None:
         """Also with nothing to stop: our connection keeps another command's server up."""
+        look_at = 0.0
         while not self._over.wait(POLL_S):
             # RuntimeError is from a client that the main thread has closed meanwhile.
             with contextlib.suppress(*UNANSWERED, RuntimeError):
                 for run in self._runs.find():
+                    if run.ended_at is None and time.monotonic() >= look_at:
+                        testify(self._client, run.id, self._roster, process)
+                        look_at = time.monotonic() + LOOK_EVERY_S
                     if self._stop_after_s is None or run.alert is None or run.ended_at:
                         continue
                     detail = self._runs.detail(run)
@@ -70,13 +76,14 @@ class Supervisor:
                         self._hung = detail
                         return
 
-    def _conclude(self, relay: Relay, *, failed: bool) -> None:
+    def _conclude(self, relay: Relay, process: subprocess.Popen[bytes]) -> None:
+        failed = process.wait() != 0
         if not roster.members(self._roster):
             if not roster.is_explained(self._roster):
                 say(last_lines.NO_RANKS)
             return
         try:
-            run = self._last_run(relay, VERDICT_S if failed else POLL_S)
+            run = self._last_run(relay, process, VERDICT_S if failed else POLL_S)
         except UNANSWERED as error:
             if failed:
                 say(f"there is no verdict: {self._url} {why_unanswered(error)}.")
@@ -86,7 +93,9 @@ class Supervisor:
         elif failed:
             say(f"there is no verdict: no rank of this command reached {self._url}.")
 
-    def _last_run(self, relay: Relay, patience_s: float) -> models.Run | None:
+    def _last_run(
+        self, relay: Relay, process: subprocess.Popen[bytes], patience_s: float
+    ) -> models.Run | None:
         """The server waits for the survivors' reports before it judges. A signal ends our wait."""
         while relay.receive(0):
             pass  # the signal that ended the job
@@ -97,6 +106,8 @@ class Supervisor:
                 if run.alert is not None or run.state != "failed":
                     return run
                 deadline = min(deadline, time.monotonic() + ALERT_LAG_S)
+            elif run is not None and process.returncode:
+                testify(self._client, run.id, self._roster, process)
             if time.monotonic() > deadline or relay.receive(0.2):
                 return run
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from rankwatch_server.diagnosis.growth import usage_table
 from rankwatch_server.diagnosis.snapshot import Snapshot
 from rankwatch_server.diagnosis.timing.lateness import Counts, Reading
-from rankwatch_server.store.records import Tick
+from rankwatch_server.store.records import MEMORY_LEVEL, Tick
 
 POINTS = 48
 #: A row is made at most this long, and an interval, after its time.
@@ -24,7 +25,9 @@ class History:
             if reading.at >= self._snapshot.started_at and self._fill(reading):
                 progress = reading.batches.max() or reading.steps.max() or reading.collectives.max()
                 self.trend.add(int(progress))
-                ticks.append(Tick(self._snapshot.id, self.ticks, reading, late))
+                ticks.append(tick := Tick(self._snapshot.id, self.ticks, reading, late))
+                if tick.level >= MEMORY_LEVEL:
+                    tick.memory = usage_table(self._snapshot)
                 self.ticks += 1
         return ticks
 

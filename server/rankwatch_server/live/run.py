@@ -6,9 +6,10 @@ import typing
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from rankwatch.protocol import Hello, Reply, Report, Want
+from rankwatch.protocol import Hello, Reply, Report, Sighting, Want
 from rankwatch_server.alerts.lifecycle import AlertBook, AlertRecord, Change
 from rankwatch_server.diagnosis.findings import ENDED_STATES
+from rankwatch_server.diagnosis.growth import Growth
 from rankwatch_server.diagnosis.situation import Memory
 from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
 from rankwatch_server.diagnosis.text import status
@@ -25,7 +26,7 @@ from rankwatch_server.views import models, picture, runs
 UNSTORED_S = 0.5
 #: A host that loses its power closes no socket. With every rank silent this long, the run is over.
 ABANDONED_S = 3600.0
-MAX_WITNESSES = 32
+MAX_NEIGHBOURS = 32
 ASK_EVERY_S = 5.0
 #: Lateness is kept for this many windows of the straggler rule, or this many steps.
 KEPT_WINDOWS, KEPT_STEPS, MAX_KEPT_S = 3, 30, 600.0
@@ -63,6 +64,7 @@ class LiveRun:
         self.book = book or AlertBook()
         self.lateness = Lateness(snapshot.world_size)
         self.history = History(snapshot)
+        self._growth = Growth()
         self.ended_at: float | None = None
         self.verdict = self._diagnose(now, memory)
         #: Something has been heard since the run was last judged.
@@ -83,6 +85,8 @@ class LiveRun:
         self._was_held = False
         self._lost_at = 0.0
         self._views: dict[object, models.Run] = {}
+        #: Called with a rank whose connection has just closed without a goodbye.
+        self.on_loss: Callable[[LiveRun, RankFacts], None] = lambda run, facts: None
 
     @classmethod
     def restore(cls, saved: SavedRun, alerts: list[AlertRecord], thresholds: Thresholds) -> LiveRun:
@@ -120,7 +124,8 @@ class LiveRun:
         self._views.clear()
 
     def _diagnose(self, now: float, memory: Memory | None) -> Verdict:
-        found = diagnose(self._as_it_stands(), now, memory, self._thresholds, self.lateness)
+        snapshot, shortage = self._as_it_stands(), self._growth.shortage
+        found = diagnose(snapshot, now, memory, self._thresholds, self.lateness, shortage)
         return conclude(found, self.book.cause(found))
 
     def _as_it_stands(self) -> Snapshot:
@@ -183,6 +188,8 @@ class LiveRun:
         facts.heard_at, facts.lost_at, facts.stale, self.has_news = now, None, False, True
         if report.evidence_holds or report.error or report.ending:
             self.stirred = True
+        for seen in report.sightings:
+            self.take_sighting(seen, now)
         if not self.has_communicated:
             self.has_communicated = any(report.lanes.values())
         aligned, alignment = True, self._alignment
@@ -196,6 +203,16 @@ class LiveRun:
             seat.told_offset_s, seat.told_interval_s = clock.offset_s, self._interval_s
             seat.offsets_told += 1
             seat.send(Reply(facts.rank, None, self._interval_s, clock.offset_s))
+
+    def take_sighting(self, seen: Sighting, now: float) -> None:
+        """A rank that has been heard again meanwhile speaks for itself."""
+        facts = self.snapshot.ranks.get(seen.rank)
+        if facts is None or facts.process != seen.process or facts.report.ending is not None:
+            return
+        is_unheard = now - facts.heard_at > 2 * self.snapshot.interval_s
+        if is_unheard or facts.lost_at is not None or seen.state == "dead":
+            facts.absorb_sighting(seen, now)
+            self.has_news = self.stirred = True
 
     def _expect_the_others(self, first: RankFacts, now: float) -> None:
         self._is_cut_off = False
@@ -212,8 +229,9 @@ class LiveRun:
         if facts.report.ending is None:
             facts.lost_at = now
             if now - self._lost_at > 1.0:
-                self._call_witnesses(facts.host)
+                self._call_the_roll(facts.host)
             self._lost_at = now
+            self.on_loss(self, facts)
 
     def dismiss(self, seat: Seat) -> None:
         """It is the server that closes the connection, which is no sign of the rank's death."""
@@ -227,10 +245,10 @@ class LiveRun:
             self.dismiss(seat)
             seat.hang_up()
 
-    def _call_witnesses(self, host: str) -> None:
+    def _call_the_roll(self, host: str) -> None:
         """A rank that can still answer was not signalled together with the one that has gone."""
         neighbours = sorted(self.seats.values(), key=lambda seat: seat.facts.host != host)
-        for seat in neighbours[:MAX_WITNESSES]:
+        for seat in neighbours[:MAX_NEIGHBOURS]:
             seat.send(Reply(seat.facts.rank, want="report"))
 
     def ask(self, ranks: Iterable[int], want: Want, now: float) -> None:
@@ -251,6 +269,7 @@ class LiveRun:
         if self._is_cut_off and self.seats and self._is_abandoned(now):
             self.evict()
         if self.ended_at is None or self.has_news:
+            self._growth.follow(self.snapshot, now)
             self.verdict = self._diagnose(now, self.verdict.diagnosis.memory)
             self.has_news = self.stirred = False
             self._is_cut_off = not self.verdict.situation.live

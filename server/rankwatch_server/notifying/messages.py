@@ -59,6 +59,8 @@ class Message(BaseModel):
         found = [alert.summary, f"Why: {alert.why}", f"Next: {alert.next}"]
         if where := alert.location:
             found.append(f"Where: {where.file}:{where.line}  {where.code}".rstrip())
+        for each in alert.related:
+            found.append(f"{each.label.title()}: {each.file}:{each.line}  {each.code}".rstrip())
         if alert.timeout_at is not None:
             found.append(f"Timeout: {alert.timeout_at:%Y-%m-%d %H:%M:%S} UTC")
         return found

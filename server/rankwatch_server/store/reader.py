@@ -205,4 +205,4 @@ class Reader:
                 tail = rows.where(ticks.c.level.in_(range(level)), ticks.c.at.between(last, until))
                 newest = connection.execute(tail.order_by(ticks.c.at.desc()).limit(1))
                 found.update({row[0]: row[1] for row in newest})
-        return [(at, records.unpack_counts(found[at])) for at in sorted(found)]
+        return [(at, records.unpack_counts(found[at])) for at in sorted(found) if found[at]]

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from rankwatch_server.alerts.lifecycle import AlertRecord
+from rankwatch_server.diagnosis.growth import Table
 from rankwatch_server.diagnosis.timing.lateness import Counts, Reading
 from rankwatch_server.store import snapshots
 from rankwatch_server.store.snapshots import SavedRun as SavedRun
@@ -19,6 +20,8 @@ T = TypeVar("T")
 Row = dict[str, Any]
 
 MAX_LEVEL = 20
+#: Memory is stored with the rows of this level and above: every eighth.
+MEMORY_LEVEL = 3
 
 
 @dataclass
@@ -27,6 +30,7 @@ class Tick:
     number: int
     reading: Reading
     late: Counts
+    memory: Table | None = None
 
     @property
     def level(self) -> int:
@@ -60,6 +64,7 @@ def tick_row(tick: Tick) -> Row:
         "batches": pack_counts(tick.reading.batches),
         "collectives": pack_counts(tick.reading.collectives),
         "late": pack_counts(tick.late),
+        "memory": None if tick.memory is None else pack_counts(tick.memory.ravel()),
     }
 
 
@@ -93,7 +98,7 @@ def unpack(data: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(zlib.decompress(data), type=kind)
 
 
-def pack_counts(counts: Counts) -> bytes:
+def pack_counts(counts: Counts | Table) -> bytes:
     """Byte planes, since the ranks' counters differ only in their lowest bytes."""
     return compress(counts.astype("<i8").view(np.uint8).reshape(-1, 8).T.tobytes())
 

@@ -62,6 +62,8 @@ ticks = sa.Table(
     sa.Column("batches", sa.LargeBinary, nullable=False),
     sa.Column("collectives", sa.LargeBinary, nullable=False),
     sa.Column("late", sa.LargeBinary, nullable=False),
+    # The rows of ``growth.FIELDS``, one after the other.
+    sa.Column("memory", sa.LargeBinary),
     sqlite_with_rowid=False,
 )
 

@@ -78,7 +78,7 @@ class _Batch:
 
 
 def _size(tick: Tick) -> int:
-    return TICK_OVERHEAD_BYTES + 4 * tick.late.nbytes
+    return TICK_OVERHEAD_BYTES + 4 * tick.late.nbytes * (1 if tick.memory is None else 2)
 
 
 class Writer:

@@ -34,12 +34,17 @@ def _text(job: str, run: str, alert: AlertRecord) -> dict[str, Any]:
         "job": job,
         "run": run,
         "kind": finding.kind,
+        "cause": finding.cause,
         "severity": finding.severity,
         "state": "firing" if alert.resolved_at is None else "resolved",
         "summary": finding.summary,
         "why": finding.why,
         "next": finding.next,
         "location": basics.location(finding.location),
+        "related": [
+            models.RelatedLocation(label=each.label, **dict(basics.frame(each)))
+            for each in finding.related
+        ],
         "fired_at": basics.moment(alert.fired_at),
         "resolved_at": basics.maybe_moment(alert.resolved_at),
         "timeout_at": basics.maybe_moment(finding.timeout_at),

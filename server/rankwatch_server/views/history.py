@@ -1,4 +1,4 @@
-"""Progress and lateness over time."""
+"""Progress, lateness and memory over time."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rankwatch.protocol import SLOT_S
-from rankwatch_server.diagnosis import words
+from rankwatch_server.diagnosis import growth, words
 from rankwatch_server.diagnosis.timing.lateness import Counts
 from rankwatch_server.views import basics, models
 
@@ -15,6 +15,7 @@ MAX_LINES = 64
 MAX_CULPRITS = 8
 MAX_OUTLIERS = 6
 MAX_ROWS = 64
+MAX_MEMORY_LINES = 16
 
 #: One counter of every rank at each of several times. It is -1 for a rank not yet seen.
 Series = list[tuple[float, Counts]]
@@ -68,6 +69,27 @@ def lateness(series: Series) -> models.Lateness:
                 shares=row,
             )
             for start, row in zip(starts.tolist(), worst.T.tolist(), strict=True)
+        ],
+    )
+
+
+def memory(series: Series, culprits: Sequence[int], picks: Sequence[int]) -> models.MemoryHistory:
+    if not series:
+        return models.MemoryHistory(times=[], lines=[])
+    tables = [(at, row.reshape(len(growth.FIELDS), -1)) for at, row in series]
+    last = tables[-1][1]
+    largest = np.argsort(-last[growth.RANK] - last[growth.WORKERS])[:MAX_MEMORY_LINES].tolist()
+    wanted = [*picks, *culprits[:MAX_CULPRITS], *largest]
+    ranks = list(dict.fromkeys(r for r in wanted if r < last.shape[1]))[:MAX_MEMORY_LINES]
+    fields = {
+        name: _table([(at, table[index]) for at, table in tables])
+        for index, name in enumerate(growth.FIELDS)
+    }
+    return models.MemoryHistory(
+        times=[basics.moment(at) for at, _ in series],
+        lines=[
+            models.MemoryLine(rank=r, values={k: _values(x[:, r]) for k, x in fields.items()})
+            for r in sorted(ranks)
         ],
     )
 

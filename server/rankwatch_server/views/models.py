@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from rankwatch.protocol import Doing
-from rankwatch_server.diagnosis.findings import Kind, RankState, RunState, Severity
+from rankwatch_server.diagnosis.findings import Cause, Kind, RankState, RunState, Severity
 
 RankSet = Annotated[str, Field(description="Ranks as people write them.", examples=["0-2,4-7"])]
 AlertState = Literal["firing", "resolved"]
@@ -21,6 +21,10 @@ class Location(BaseModel):
     function: str
     code: str = Field("", description="The source line; empty for library code.")
     own: bool = Field(True, description="The user's code, not Python's or a package's.")
+
+
+class RelatedLocation(Location):
+    label: str = Field(examples=["loader", "peers"])
 
 
 class Operation(BaseModel):
@@ -118,12 +122,14 @@ class AlertText(BaseModel):
     job: str
     run: str
     kind: Kind
+    cause: Cause | None = Field(None, description="Null if the kind says it all, or none is known.")
     severity: Severity
     state: AlertState
     summary: str
     why: str
     next: str
     location: Location | None
+    related: list[RelatedLocation] = Field([], description="Further lines that `why` speaks of.")
     fired_at: datetime
     resolved_at: datetime | None
     timeout_at: datetime | None = Field(description="When the waiting ranks' timeout strikes.")
@@ -216,6 +222,20 @@ class TimeSplit(BaseModel):
     waiting: float
 
 
+class RankMemory(BaseModel):
+    """In MiB, a few seconds old at most."""
+
+    rank: int
+    workers: int = Field(description="What its loader workers and other children do not share.")
+    used: int = Field(description="Of the host, or of the cgroup if that has less room.")
+    limit: int
+    is_cgroup: bool
+    shm_used: int
+    shm_limit: int
+    gpu_allocated: int | None = Field(description="Of torch's allocator, if the job uses CUDA.")
+    gpu_reserved: int | None
+
+
 class RankError(BaseModel):
     type: str
     message: str
@@ -228,6 +248,7 @@ class RankDetail(Rank):
     phase: str | None = None
     loaders: list[Loader] = []
     time_split: TimeSplit | None = None
+    memory: RankMemory | None = None
     pending: list[Operation] = []
     recent: list[Operation] = []
     stacks: list[MergedStack] = []
@@ -235,6 +256,10 @@ class RankDetail(Rank):
     gaps: list[str] = []
     error: RankError | None = None
     exit_code: int | None = None
+
+
+class Suspects(BaseModel):
+    ranks: list[int]
 
 
 class Host(BaseModel):
@@ -260,6 +285,18 @@ class Progress(BaseModel):
     lines: list[Line]
     banded: bool = Field(
         description="Over 64 ranks: the lines are only culprits, outliers and those asked for."
+    )
+
+
+class MemoryLine(BaseModel):
+    rank: int
+    values: dict[str, list[int | None]] = Field(description="By the fields of `RankMemory`.")
+
+
+class MemoryHistory(BaseModel):
+    times: list[datetime]
+    lines: list[MemoryLine] = Field(
+        description="Past 16 ranks: culprits, those asked for, and those that hold most."
     )
 
 

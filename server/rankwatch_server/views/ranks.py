@@ -52,6 +52,9 @@ def detail(situation: Situation, rank: int, culprits: Collection[int]) -> models
         phase=report.phase.name if report.phase else None,
         loaders=loaders([facts]),
         time_split=_time_split(situation, facts),
+        memory=models.RankMemory.model_validate(facts.usage, from_attributes=True)
+        if facts.usage
+        else None,
         pending=[basics.operation(facts, op, world_size, now) for op in pending],
         recent=[
             basics.operation(facts, op, world_size, now)
@@ -91,7 +94,7 @@ def _figures(facts: RankFacts) -> dict[str, Any]:
         "position": loader_pass and loader_pass.position,
         "length": loader_pass and loader_pass.length,
         "exhausted": loader_pass is not None and loader_pass.state == "exhausted",
-        "location": basics.location(ended.site if ended else report.activity.where),
+        "location": basics.location(ended.site if ended else facts.where),
         "heard_at": basics.moment(facts.at),
     }
 

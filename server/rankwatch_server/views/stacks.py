@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable
 
 from rankwatch.protocol import Stack
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot
+from rankwatch_server.diagnosis.snapshot import RankFacts, Snapshot, own_line
 from rankwatch_server.views import basics, models
 
 MAX_STACKS = 16
@@ -32,8 +32,8 @@ def stacks(
     seen = {rank for ranks, _ in training for rank in ranks}
     places: dict[str, list[int]] = defaultdict(list)
     for ranks, stack in training:
-        own = [frame for frame in stack.frames if frame.own] or stack.frames
-        places[words.place(own[-1]) if own else "no Python line"] += ranks
+        line = own_line(stack.frames)
+        places[words.place(line) if line else "no Python line"] += ranks
     by_size = sorted(places, key=lambda place: -len(places[place]))
     return models.Stacks(
         stacks=[_merged(*fold) for fold in folds[:MAX_STACKS]],
@@ -55,6 +55,9 @@ def _telling(facts: RankFacts, *, only_current: bool) -> tuple[float, list[Stack
     report = facts.report
     if report.ending is not None:
         site = (report.error or report.ending).site
+    elif facts.sighting is not None and facts.sighting.frames:
+        name = "at its crash" if facts.sighting.state == "dead" else "seen from outside"
+        return facts.sighted_at, [Stack(name, facts.sighting.frames, "training")]
     elif (only_current or facts.lost_at is not None) and not facts.is_current(facts.stacks_at):
         where = report.activity.where
         return facts.at, [Stack("last seen", [where], "training")] if where else []

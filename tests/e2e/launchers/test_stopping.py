@@ -18,7 +18,7 @@ def test_an_unmodified_torchrun_job_that_runs_out_of_data_is_stopped(server, run
 
     assert job.wait() == 86, job.output()
     assert not any(map(is_alive, job.pids(2)))
-    assert "rank_exhausted: Rank 1" in job.output().splitlines()[-5]
+    assert "rank_exhausted: Rank 1" in "".join(job.output().splitlines()[-8:])
     assert server.wait_for_alert(job, "rank_exhausted")["stored"]
     assert len(server.runs(job)) == 1
 

@@ -96,7 +96,8 @@ def test_mistaken_requests_get_a_reason(server, rank):
 def test_a_run_that_has_sent_no_report_answers_on_every_route(server, rank):
     silent = rank().introduce()
     run = re.search(r'"run":"(\w+)"', silent.socket.recv())[1]
-    paths = [path for path in server.get("/openapi.json")["paths"] if "{run_id}" in path]
+    routes = server.get("/openapi.json")["paths"]
+    paths = [path for path, methods in routes.items() if "{run_id}" in path and "get" in methods]
     codes = {path: server.http.get(path.format(run_id=run, rank=0)).status_code for path in paths}
     assert set(codes.values()) == {200}, codes
 

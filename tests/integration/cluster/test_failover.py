@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed
 
 from tests.e2e.hook.cues import cue
 from tests.e2e.notifying.incident import Troubled
-from tests.e2e.server.wire import Rank, open_socket, receive, wait_for_run, wait_for_state
+from tests.e2e.server.wire import Rank, open_socket, receive, wait_for_state
 from tests.support.job import Job
 from tests.support.processes import PATIENCE_S, wait_until
 

@@ -72,6 +72,7 @@ class Hook:
             phase=rank.phase and dataclasses.replace(rank.phase, age_s=now - rank.phase.age_s),
             pulse=self._pulse(),
             unsynced=rank.unsynced,
+            usage=rank.usage,
             error=rank.error,
             ending=rank.ending,
             evidence_holds=stopped,

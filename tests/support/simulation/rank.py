@@ -31,7 +31,7 @@ class Rank:
         self.lanes, self.issued, self.groups = {}, {}, {}
         self.passes, self.history = [], []
         self.moved_at = job.now
-        self.where = self.error = self.ending = self.phase = self.unsynced = None
+        self.where = self.error = self.ending = self.phase = self.unsynced = self.usage = None
         self.killed = self.frozen = self.joining = False
         self._epochs = {}
         self.world = self.group(range(job.world_size), "0")

@@ -3,7 +3,7 @@
 import random
 from collections import deque
 
-from rankwatch.protocol import Message
+from rankwatch.protocol import Frame, Message, Sighting
 from rankwatch.transport.encoding import encode
 from rankwatch_server.ingest.decoding import decode
 from rankwatch_server.live.registry import Registry
@@ -83,6 +83,20 @@ class Timeline:
     def kill(self, *numbers):
         for number in numbers:
             self.job.ranks[number].die()
+        return self
+
+    def see(self, number, state, line=None, **more):
+        """A witness tells what it has seen of a rank."""
+        frames = [Frame("/job/train.py", line, "main", own=True)] if line else []
+        process = self.run.snapshot.ranks[number].process
+        seen = Sighting(number, process, state, frames, **more)
+        self.run.take_sighting(seen, START + self.seconds)
+        return self
+
+    def watch_until(self, seconds, number, state, line=None, **more):
+        """A witness sees the same every two seconds."""
+        while self.seconds < seconds:
+            self.see(number, state, line, **more).until(min(seconds, self.seconds + 2))
         return self
 
     def restart(self):

@@ -8,7 +8,7 @@ def test_the_rank_with_the_extra_collective_is_the_culprit():
     timeline = Timeline(with_fault(0, lambda rank: rank.barrier(line=33)), 4).until(5)
     mismatch = timeline.finding
     assert mismatch.summary == (
-        "Ranks issued different collectives: rank 0 is in barrier, ranks 1-3 are in all_reduce."
+        "Rank 0 issued an extra collective: rank 0 is in barrier, ranks 1-3 are in all_reduce."
     )
     assert mismatch.why == (
         "Rank 0 called barrier at train.py:33; "
@@ -24,9 +24,43 @@ def test_the_rank_with_the_extra_collective_is_the_culprit():
     ]
 
 
-def test_without_a_majority_it_says_that_it_is_unsure():
+def test_of_two_ranks_the_one_that_breaks_the_habit_is_the_culprit():
     mismatch = Timeline(with_fault(0, lambda rank: rank.barrier()), 2).until(5).finding
-    assert mismatch.culprits == [0, 1]
+    assert (mismatch.culprits, mismatch.cause) == ([0], "extra_operation")
+    assert "model.module" not in mismatch.next
+
+
+@pytest.mark.parametrize("world_size", [2, 4])
+def test_an_omitted_operation_shows_the_line_that_the_peers_ran(world_size):
+    def script(rank):
+        for index in rank.loader(100):
+            yield rank.compute(0.05)
+            if (rank.number, index) != (1, 20):
+                yield rank.collective("all_gather", line=28)
+            yield rank.collective()
+            rank.step()
+
+    mismatch = Timeline(script, world_size).until(5).finding
+    assert (mismatch.culprits, mismatch.cause) == ([1], "omitted_operation")
+    assert (mismatch.location.line, [each.line for each in mismatch.related]) == (28, [30])
+
+
+def test_a_rank_that_breaks_out_has_left_the_loop():
+    def script(rank):
+        for index in rank.loader(100):
+            if (rank.number, index) == (1, 20):
+                break
+            yield rank.compute(0.05)
+            yield rank.collective()
+        yield rank.barrier()
+
+    mismatch = Timeline(script, 2).until(5).finding
+    assert (mismatch.culprits, mismatch.cause) == ([1], "left_loop")
+
+
+def test_without_a_majority_or_a_habit_it_says_that_it_is_unsure():
+    mismatch = Timeline(with_fault(0, lambda rank: rank.barrier(), batch=0), 2).until(5).finding
+    assert (mismatch.culprits, mismatch.cause) == ([0, 1], None)
     assert "No side has a majority" in mismatch.why
 
 

@@ -41,6 +41,8 @@ class Divergence:
     skipped: bool
     #: The job has gone on since.
     is_confirmed: bool
+    #: The culprits issued nothing at all in that batch.
+    is_whole: bool = True
 
 
 def follow(
@@ -137,6 +139,7 @@ def _divergence(cohort: Cohort) -> Divergence | None:
         gap=max(issued) - min(issued),
         skipped=skipped,
         is_confirmed=common - batch >= DIFFERING_BEATS * every,
+        is_whole=issued_by(odd_pass, lane, batch) == issued_by(odd_pass, lane, batch - 1),
     )
 
 

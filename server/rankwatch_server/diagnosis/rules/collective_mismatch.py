@@ -13,7 +13,7 @@ from rankwatch_server.diagnosis.loops.membership import is_in_loop
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
 from rankwatch_server.diagnosis.text import collective_mismatch as say
-from rankwatch_server.diagnosis.waits import disagreements
+from rankwatch_server.diagnosis.waits import disagreements, garbage, habits
 from rankwatch_server.diagnosis.waits.disagreements import Disagreement, Side
 from rankwatch_server.diagnosis.waits.graph import (
     CREATIONS,
@@ -48,16 +48,27 @@ def find(situation: Situation, state: State) -> list[Finding]:
     blocking = [(each, at) for each, at in zip(found, since, strict=True) if at is not None]
     harmless = [each for each, at in zip(found, since, strict=True) if at is None]
     hang = aside = None
-    if blocking:
+    if (choked := _choked(situation)) is not None:
+        hang = _disagreement(situation, *choked)
+    elif blocking:
         if state.blocked or _is_settled(situation, blocking[0][0]):
             hang = _disagreement(situation, *blocking[0])
     elif situation.graph.waits:
         hang = _rival_groups(situation) or _cycle(situation) or _unanswered(situation)
-    is_aside = bool(harmless) and (harmless[0].is_silent or not (blocking or hang))
+    is_aside = bool(harmless) and (not choked and (harmless[0].is_silent or not (blocking or hang)))
     if is_aside and (state.differed or _is_settled(situation, harmless[0])):
         aside = _disagreement(situation, harmless[0], None)
     state.blocked, state.differed = bool(blocking and hang), aside is not None
     return [each for each in (hang, aside) if each is not None]
+
+
+def _choked(situation: Situation) -> tuple[Disagreement, float] | None:
+    """The first rank to fail of its own accord did so on a mismatch's wrong values."""
+    failed = [x for x in situation.raised if situation.state(x.rank) == "failed"]
+    own = [facts for facts in failed if not facts.lost_a_peer]
+    first = min(own, key=lambda facts: facts.error_at or 0.0, default=None)
+    found = garbage.source(situation, first) if first else None
+    return (found, first.error_at or first.at) if first and found else None
 
 
 def _waits_of(situation: Situation, found: Disagreement) -> list[Wait]:
@@ -115,7 +126,8 @@ def _is_settled(situation: Situation, found: Disagreement) -> bool:
 
 
 def _disagreement(situation: Situation, found: Disagreement, since: float | None) -> Finding:
-    wording = say.of_disagreement(situation, found, hangs=since is not None)
+    reading = habits.read(situation, found)
+    wording = say.of_disagreement(situation, found, reading, hangs=since is not None)
     finding = _finding(situation, found.sides, wording, since)
     finding.subject = "wrong results" if found.is_silent else ""
     return finding
@@ -220,6 +232,8 @@ def _finding(
     weights = [side.weight for side in sides]
     largest = sides[weights.index(max(weights))]
     majority = weights.count(largest.weight) == 1
+    if len(sides) == 2 and wording.reading.odd is not None:
+        largest, majority = sides[sides[0] is wording.reading.odd], True
     culprits = sorted(set(everyone).difference(largest.ranks)) if majority else everyone
     culprits = culprits or everyone
     if since is not None and situation.divergence is not None:

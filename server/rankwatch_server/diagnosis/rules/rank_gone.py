@@ -5,10 +5,10 @@ from __future__ import annotations
 from rankwatch_server.diagnosis.findings import Depth, Finding
 from rankwatch_server.diagnosis.situation import CLOSING_S, Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.text import deaths, exceptions
 from rankwatch_server.diagnosis.text import rank_gone as say
-from rankwatch_server.diagnosis.waits.graph import (
-    waiters_of,
-)
+from rankwatch_server.diagnosis.waits import garbage
+from rankwatch_server.diagnosis.waits.graph import waiters_of
 
 #: A launcher ends the other ranks within this long of the first one's death.
 LAUNCHER_S = 5.0
@@ -26,6 +26,10 @@ def find_exception(situation: Situation) -> Finding | None:
     culprits = sorted(f.rank for f, e in raised if (e.type, e.site) == (error.type, error.site))
     waits = situation.graph.behind(culprits) or situation.graph.waits
     since = first.error_at or first.at
+    # The peers' reports may yet show that it choked on what a mismatched collective gave it.
+    is_early = error.in_communication and situation.now - since < situation.thresholds.survivors_s
+    if (is_early and situation.ranks.keys() - culprits) or garbage.source(situation, first):
+        return None
     return Finding(
         kind="rank_gone",
         severity="critical",
@@ -36,7 +40,7 @@ def find_exception(situation: Situation) -> Finding | None:
         blocks_since=since,
         depth=Depth.EXCEPTION,
         harm=_harm(situation, since),
-        **say.raised(situation, first, error, culprits, waits),
+        **exceptions.text(situation, first, error, culprits, waits),
     )
 
 
@@ -120,12 +124,16 @@ def _exited(situation: Situation) -> Finding | None:
     if not leavers:
         return None
     first = leavers[0]
+    crashed = [x for x in leavers if _has_crashed(x) and _left_at(x) < _left_at(first) + CLOSING_S]
+    first = crashed[0] if crashed else first
+    if garbage.source(situation, first):
+        return None
     # Peers that are blocked in native code notice their own Ctrl-C only once this rank is gone.
     unnoticed = first.report.error is not None and not victims and bool(situation.live)
     patience_s = situation.stall_s() if unnoticed else situation.thresholds.survivors_s
     if situation.now - _left_at(first) < patience_s:
         return None
-    culprits = [facts for facts in leavers if _went_together(first, facts)]
+    culprits = crashed or [facts for facts in leavers if _went_together(first, facts)]
     numbers = sorted(facts.rank for facts in culprits)
     waits = [wait for wait in situation.graph.behind(numbers) if situation.is_blocked(wait)]
     if first.report.ending is None and not waits:
@@ -135,11 +143,12 @@ def _exited(situation: Situation) -> Finding | None:
         facts.rank not in blamed and _left_at(facts) - _left_at(first) < LAUNCHER_S
         for facts in situation.who_is("lost")
     )
-    if first.report.ending is None and not waits and not victims and _outlived(situation, first):
-        return None
-    lone = len(culprits) == 1 or first.report.ending is not None
-    if not waits and not victims and not (lone and followed):
-        return None
+    is_proven = bool(crashed) or (first.sighting is not None and first.sighting.out_of_memory)
+    if not (waits or victims or is_proven):
+        has_vanished, lone = first.report.ending is None, len(culprits) == 1
+        if not followed or (has_vanished and (not lone or _outlived(situation, first))):
+            return None
+    text = deaths.text if first.report.ending is None else say.departed
     return Finding(
         kind="rank_gone",
         severity="critical",
@@ -150,8 +159,12 @@ def _exited(situation: Situation) -> Finding | None:
         blocks_since=_left_at(first),
         depth=Depth.INTERRUPTION if _was_interrupted(first) else Depth.DEPARTURE,
         harm=_harm(situation, _left_at(first)),
-        **say.departed(situation, first, numbers, waits),
+        **text(situation, first, numbers, waits),
     )
+
+
+def _has_crashed(facts: RankFacts) -> bool:
+    return facts.sighting is not None and facts.sighting.signal in deaths.CRASHES
 
 
 def _outlived(situation: Situation, lost: RankFacts) -> bool:

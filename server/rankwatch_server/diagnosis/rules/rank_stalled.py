@@ -5,6 +5,7 @@ from __future__ import annotations
 from rankwatch_server.diagnosis.findings import Depth, Finding
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.text import activity
 from rankwatch_server.diagnosis.text import rank_stalled as say
 from rankwatch_server.diagnosis.waits import silence
 from rankwatch_server.diagnosis.waits.graph import (
@@ -27,8 +28,10 @@ def find(situation: Situation) -> Finding | None:
             wait in overdue and _is_stalled(situation, rank, wait) for wait in graph.holding[rank]
         )
     ]
+    if not culprits and presumed:
+        return _behind_silence(situation, silent)
     if not culprits:
-        return _behind_silence(situation, silent) if presumed else _everyone_idle(situation)
+        return _frozen(situation) or _cannot_exit(situation) or _everyone_idle(situation)
     waits = graph.behind(culprits)
     facts = say.spokesman(situation, culprits)
     return Finding(
@@ -47,7 +50,8 @@ def find(situation: Situation) -> Finding | None:
 
 def _stood_s(situation: Situation, facts: RankFacts) -> float:
     """At its present line, so that the next line of a rank that recovers is no worse a moment."""
-    return situation.now - (facts.at if situation.state(facts.rank) == "silent" else facts.stood_at)
+    is_silent = situation.presence[facts.rank] == "silent"
+    return situation.now - (facts.at if is_silent else facts.stood_at)
 
 
 def _behind_silence(situation: Situation, silent: silence.Silence) -> Finding | None:
@@ -82,20 +86,84 @@ def _is_overdue(situation: Situation, wait: Wait) -> bool:
 
 def _is_stalled(situation: Situation, rank: int, wait: Wait) -> bool:
     facts, state = situation.ranks[rank], situation.state(rank)
-    if situation.is_expected(facts):
+    if _is_declared(situation, facts) if state == "silent" else situation.is_expected(facts):
         return False
     if rank in situation.graph.devices.stopped:
         return min(wait.settled_s, facts.report.quiet_s) >= situation.stall_s(wait)
     if state == "silent":
-        unheard_s = situation.now - max(facts.at, situation.snapshot.deaf_until)
-        return unheard_s >= situation.stall_s(wait)
+        return situation.unheard_s(facts) >= situation.idle_s(facts, wait)
     return state == "idle" and facts.report.activity.idle_s >= situation.idle_s(facts, wait)
+
+
+def _frozen(situation: Situation) -> Finding | None:
+    """A witness has seen ranks in one native call for long, or unable to run with none waiting."""
+    frozen = [facts for facts in situation.who_is("silent") if _is_frozen(situation, facts)]
+    if not frozen or "running" in situation.states.values():
+        return None
+    culprits = sorted(facts.rank for facts in frozen)
+    waits, unheard_s = situation.graph.behind(culprits), situation.unheard_s(frozen[0])
+    # A call that computes may yet return, so it gets as long as work that is waited for.
+    used = max(map(situation.timeout_used, waits), default=0.0)
+    is_grave = used >= situation.thresholds.timeout_warning
+    return Finding(
+        kind="rank_stalled",
+        severity="critical"
+        if is_grave or unheard_s >= situation.thresholds.no_progress_s
+        else "warning",
+        culprits=culprits,
+        waiting=waiters_of(waits, but=culprits),
+        timeout_at=situation.timeout_at(waits),
+        details={"doing": frozen[0].report.activity.doing},
+        blocks_since=frozen[0].at,
+        depth=Depth.STALL,
+        harm=_stood_s(situation, frozen[0]),
+        **say.frozen(situation, culprits, waits),
+    )
+
+
+def _is_frozen(situation: Situation, facts: RankFacts) -> bool:
+    seen = facts.seen(situation.now)
+    if seen is None or seen.state == "unseen" or _is_declared(situation, facts):
+        return False
+    # Without py-spy, the silence of a rank that computes is all that shows who has the GIL.
+    holds_gil = seen.holds_gil or (situation.state(facts.rank) == "busy" and not seen.frames)
+    patience_s = max(situation.critical_s(), situation.idle_s(facts))
+    is_alone = seen.state == "kernel" and not situation.graph.waits
+    return (holds_gil or is_alone) and situation.unheard_s(facts) >= patience_s
+
+
+def _is_declared(situation: Situation, facts: RankFacts) -> bool:
+    phase = facts.report.phase
+    return phase is not None and phase.age_s + situation.now - facts.at <= (phase.expect_s or 0.0)
+
+
+def _cannot_exit(situation: Situation) -> Finding | None:
+    """The script has ended everywhere. A thread that flushes something gets a while to end."""
+    live = situation.live
+    if not live or not all(map(activity.threads_that_block_exit, live)):
+        return None
+    idle_s = min(facts.report.activity.idle_s for facts in live)
+    if idle_s < 2 * situation.stall_s() or any(facts.report.error for facts in live):
+        return None
+    culprits = sorted(facts.rank for facts in live)
+    return Finding(
+        kind="rank_stalled",
+        severity="critical" if idle_s >= 2 * situation.critical_s() else "warning",
+        culprits=culprits,
+        details={"doing": "closing"},
+        blocks_since=situation.now - idle_s,
+        depth=Depth.STALL,
+        harm=idle_s,
+        **say.cannot_exit(situation, culprits),
+    )
 
 
 def _everyone_idle(situation: Situation) -> Finding | None:
     """Until a loop has shown its pace, a job may rightly be waiting for a service."""
     live = situation.live
     if len(live) < situation.snapshot.world_size or not situation.shows_activity:
+        return None
+    if all(map(activity.threads_that_block_exit, live)):
         return None
     if situation.graph.devices.queues or "running" in situation.states.values():
         return None

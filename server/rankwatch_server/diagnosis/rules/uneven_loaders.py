@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from rankwatch.protocol import Pass
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.linking import link
+from rankwatch_server.diagnosis.loops import drift
 from rankwatch_server.diagnosis.loops.cohorts import (
     Cohort,
     find_cohorts,
@@ -17,7 +18,7 @@ from rankwatch_server.diagnosis.loops.cohorts import (
 )
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import loop_of
-from rankwatch_server.diagnosis.text.uneven_loaders import text
+from rankwatch_server.diagnosis.text.uneven_loaders import across_epochs, text
 
 #: One exchange in a loop's first batch, such as DDP's broadcast of buffers, is not a habit.
 MIN_BEATS = 3
@@ -52,7 +53,31 @@ def find(situation: Situation, state: State) -> Finding | None:
         state.survived.append(state.forecast.loop)
         state.forecast = None
     state.forecast = _foresee(situation, state.forecast, state.survived)
+    if (drifting := drift.find(situation.ranks.values())) is not None:
+        return _across_epochs(drifting)
     return state.forecast.finding if state.forecast else None
+
+
+def _across_epochs(found: drift.Drift) -> Finding:
+    facts, first = found.short.facts, found.short.loader_pass
+    now, rate = facts.passes[facts.loops[loop_of(first)]], facts.rate("batches")
+    left_s = None
+    if first.epochs is not None and rate:
+        left_s = max(0, (first.epochs - now.epoch) * first.position - now.position) / rate
+    return Finding(
+        kind="uneven_loaders",
+        severity="warning",
+        culprits=found.culprits,
+        expected_at=None if left_s is None else facts.moved_at + left_s,
+        details={
+            "loop": loop_of(first),
+            "lane": found.lane,
+            "failing_epoch": found.hang.epoch if found.hang else None,
+            "failing_batch": found.hang.batch if found.hang else None,
+        },
+        harm=2 + 1 / max(left_s or 1.0, 1.0),  # above any forecast for one epoch
+        **across_epochs(found, left_s),
+    )
 
 
 def _foresee(situation: Situation, before: Forecast | None, survived: list[str]) -> Forecast | None:
@@ -172,6 +197,7 @@ def _forecast(
     rate = short.facts.rate("batches")
     left_s = (length - short.loader_pass.position) / rate if rate else None
     same = short.loader_pass.length == long.loader_pass.length
+    later = drift.hang(short.loader_pass, long.loader_pass, cohort.lane)
     finding = Finding(
         kind="uneven_loaders",
         severity="warning",
@@ -189,7 +215,7 @@ def _forecast(
         },
         harm=0.0 if left_s is None else 1 / max(left_s, 1.0),
         accounts_for=["straggler"] if same else [],  # they are late for the same reason
-        **text(members, sorted(culprits), short, long, left_s),
+        **text(members, sorted(culprits), short, long, left_s, later),
     )
     passes = [(each.facts.rank, each.loader_pass.number) for each in (short, long)]
     return Forecast(finding, loop_of(short.loader_pass), cohort.lane, *passes)

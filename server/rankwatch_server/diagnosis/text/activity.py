@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from rankwatch.protocol import Doing, Error, Frame
+from rankwatch.protocol import Doing, Error, Origin, Stack
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
+
+MAX_HEADLINE = 160
 
 IDLING: dict[Doing, str] = {
     "working": "running",
@@ -25,6 +27,7 @@ IDLING: dict[Doing, str] = {
     "closing": "stuck shutting down",
     "unknown": "idle",
 }
+_SEEN = {"stopped": "stopped by a signal or a debugger", "kernel": "stuck in the kernel"}
 
 
 def describe(situation: Situation, rank: int) -> str:
@@ -36,11 +39,13 @@ def describe(situation: Situation, rank: int) -> str:
     if state == "unobserved":
         return "out of contact"
     if state == "gone":
-        return "aborted after a timeout" if facts.was_aborted else "gone without a goodbye"
+        return _death(facts)
     if situation.snapshot.recorded and state in ("silent", "idle"):
         return stuck(situation, facts)
     if state == "silent":
-        return f"silent for {words.duration(situation.now - facts.at)}"
+        return f"{stuck(situation, facts)} for {words.duration(situation.now - facts.at)}"
+    if situation.presence[rank] == "silent":
+        return busy(facts)
     if state == "finished":
         return "finished"
     if state == "failed":
@@ -64,12 +69,19 @@ def stuck(situation: Situation, facts: RankFacts) -> str:
         return "stuck on the device"
     if situation.snapshot.recorded:
         return "missing from the dumps" if silent else "outside any collective"
-    return "silent" if silent else idling(facts)
+    if not silent:
+        return idling(facts)
+    seen = facts.seen(situation.now)
+    if seen is not None and seen.state == "asleep" and seen.holds_gil:
+        return "silent in a native call that holds the GIL"
+    return _SEEN.get(seen.state, "silent") if seen else "silent"
 
 
 def busy(facts: RankFacts) -> str:
     report = facts.report
-    where = report.activity.where
+    where = facts.where
+    if facts.sighting is not None:
+        return f"busy in one native call{words.at(where if facts.sighting.frames else None)}"
     if report.phase is not None:
         return f"busy in {report.phase.name}"
     if where is not None and not where.function.startswith("<"):
@@ -79,26 +91,43 @@ def busy(facts: RankFacts) -> str:
 
 def idling(facts: RankFacts) -> str:
     phase = facts.report.phase
-    return IDLING[facts.report.activity.doing] + (f" in {phase.name}" if phase else "")
+    activity = facts.report.activity
+    what = IDLING[activity.doing]
+    if activity.lock is not None:
+        what = f"waiting for the lock on {words.base_name(activity.lock.path)}"
+    elif threads_that_block_exit(facts):
+        what = "finished, but kept alive by a thread"
+    return what + (f" in {phase.name}" if phase else "")
 
 
-def exception(error: Error) -> str:
-    """One line: the last of a worker's traceback, the first of any other message."""
+def exception(error: Error | Origin) -> str:
+    """One line. An older hook leaves a worker's traceback in the message, whose end matters."""
     lines = [line.strip() for line in error.message.splitlines() if line.strip()]
     if not lines:
         return error.type
-    line = lines[-1].removeprefix(f"{error.type}: ") if "Traceback" in error.message else lines[0]
-    line = line if len(line) <= 160 else line.partition(". ")[0]
-    return f"{error.type}: {line if len(line) <= 160 else line[:159] + '…'}"
+    if "Traceback (most recent call last):" in error.message:
+        lines = [lines[-1].removeprefix(f"{error.type}: ")]
+    line = " ".join(lines[: 2 if lines[0].endswith(":") else 1])
+    line = line if len(line) <= MAX_HEADLINE else line.partition(". ")[0]
+    return f"{error.type}: {words.shortened(line, MAX_HEADLINE)}"
 
 
-def worker_line(facts: RankFacts) -> tuple[str, Frame] | None:
-    """A loader worker that is stuck, and its innermost own line."""
-    for stack in facts.stacks:
-        if stack.role == "worker" and stack.frames:
-            own = [frame for frame in stack.frames if frame.own]
-            return stack.name, (own or stack.frames)[-1]
-    return None
+def stuck_worker(facts: RankFacts) -> Stack | None:
+    return next((each for each in facts.stacks if each.role == "worker" and each.frames), None)
+
+
+def threads_that_block_exit(facts: RankFacts) -> list[Stack]:
+    is_closing = facts.report.activity.doing == "closing"
+    return [stack for stack in facts.stacks if stack.blocks_exit] if is_closing else []
+
+
+def _death(facts: RankFacts) -> str:
+    seen = facts.sighting
+    if facts.was_aborted:
+        return "aborted after a timeout"
+    if seen is not None and seen.signal:
+        return f"dead of {seen.signal}"
+    return "gone without a goodbye"
 
 
 def _failure(facts: RankFacts) -> str:

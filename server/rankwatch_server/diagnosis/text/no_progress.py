@@ -13,7 +13,7 @@ from rankwatch_server.diagnosis.text import activity as doing
 def text(situation: Situation, stopped_s: float) -> Text:
     alike: dict[str, list[int]] = defaultdict(list)
     for rank in sorted(situation.ranks):
-        where = situation.ranks[rank].report.activity.where
+        where = situation.ranks[rank].where
         what, at = doing.describe(situation, rank), words.at(where)
         alike[what if what.endswith(at) else what + at].append(rank)
 
@@ -38,5 +38,5 @@ def text(situation: Situation, stopped_s: float) -> Text:
             "if it is meant to take this long, declare it: "
             "`with rankwatch.phase(name, expect_s=…)`",
         ),
-        location=first.report.activity.where,
+        location=first.where,
     )

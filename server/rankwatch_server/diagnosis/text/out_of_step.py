@@ -4,28 +4,40 @@ from __future__ import annotations
 
 from rankwatch.protocol import is_pair_lane
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.findings import Text
+from rankwatch_server.diagnosis.findings import Cause, Text
 from rankwatch_server.diagnosis.loops.divergence import Divergence
+
+SKIP_TOGETHER = (
+    "Skip on all ranks or on none: agree with an `all_reduce` of a flag, or keep the backward "
+    "pass and multiply the loss by zero. Look for a `continue` or a caught exception in the loop."
+)
+_CURES: dict[Cause, str] = {
+    "skipped_batch": SKIP_TOGETHER,
+    "extra_operation": "Find the collective that only some ranks call in the loop, and call it on "
+    "all.",
+    "omitted_operation": "Find the collective or the backward pass in the loop that a condition "
+    "guards, and run it on all ranks: agree on skipping with an `all_reduce` of a flag.",
+}
+
+
+def cause(found: Divergence) -> Cause:
+    if not found.skipped:
+        return "extra_operation"
+    return "skipped_batch" if found.is_whole else "omitted_operation"
 
 
 def what_happened(found: Divergence) -> str:
     batch = f"batch {words.count(found.batch)} of epoch {found.epoch}"
-    what = (
-        f"skipped {batch}, or its backward pass"
-        if found.skipped
-        else f"issued an extra collective in {batch}"
-    )
-    return f"{words.ranks(found.culprits)} {what}"
+    what = {
+        "skipped_batch": f"skipped {batch}, or its backward pass",
+        "omitted_operation": f"skipped a part of {batch} that communicates",
+        "extra_operation": f"issued an extra collective in {batch}",
+    }
+    return f"{words.ranks(found.culprits)} {what[cause(found)]}"
 
 
 def cure(found: Divergence) -> str:
-    if not found.skipped:
-        return "Find the collective that only some ranks call in the loop, and call it on all."
-    return (
-        "Skip on all ranks or on none: agree with an `all_reduce` of a flag, or keep the "
-        "backward pass and multiply the loss by zero. Look for a `continue` or a caught "
-        "exception in the loop."
-    )
+    return _CURES[cause(found)]
 
 
 def text(found: Divergence) -> Text:
@@ -43,4 +55,5 @@ def text(found: Divergence) -> Text:
         ),
         next=cure(found),
         location=found.site,
+        cause=cause(found),
     )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from rankwatch.protocol import Frame
 from rankwatch_server.diagnosis import words
-from rankwatch_server.diagnosis.findings import Text
+from rankwatch_server.diagnosis.findings import Text, related
 from rankwatch_server.diagnosis.loops.shortfalls import Shortfall
 from rankwatch_server.diagnosis.situation import Situation
-from rankwatch_server.diagnosis.snapshot import RankFacts
+from rankwatch_server.diagnosis.snapshot import RankFacts, is_complete, loop_of
 from rankwatch_server.diagnosis.text import activity as doing
 from rankwatch_server.diagnosis.text.uneven_loaders import cure
 from rankwatch_server.diagnosis.waits.graph import (
@@ -22,6 +22,8 @@ def text(situation: Situation, culprits: list[int], facts: RankFacts, shortfall:
     ended = f"ran out of data after {words.batches(short.position)}"
     if not short.position:
         ended = "got no data (0 batches)"
+    last = facts.passes.get(facts.loops.get(loop_of(short), -1), short)
+    epoch = last.epoch if is_complete(last) else short.epoch
     dataset = short.dataset + ("" if short.size is None else f" of {words.count(short.size)}")
     drew = f"drew batch {words.count(short.position + 1)}"
     if long.position <= short.position:
@@ -40,15 +42,29 @@ def text(situation: Situation, culprits: list[int], facts: RankFacts, shortfall:
             f"{words.ranks(waiting or [peer.rank], *verb)} {'waiting ' * first.failed}"
             f"for {words.them(culprits)} in {first.waiters[peer.rank].name}"
         )
+    location = _location(situation, facts) or short.site
     return Text(
         summary=words.sentence(f"{words.ranks(culprits)} {ended}; {fate}"),
         why=words.sentences(
-            f"rank {rank}'s loader{words.at(short.site)} ({dataset}) ended in epoch {short.epoch}, "
+            f"rank {rank}'s loader{words.at(short.site)} ({dataset}) ended in epoch {epoch}, "
             f"and {_went_on(situation, facts)}",
-            f"in the same pass rank {peer.rank} {drew}",
+            f"in the same pass rank {peer.rank} {drew}"
+            if epoch == short.epoch
+            else _drift(facts, shortfall, drew),
         ),
-        next=cure(facts),
-        location=_location(situation, facts) or short.site,
+        next=cure(facts, short),
+        location=location,
+        related=related(location, loader=short.site),
+    )
+
+
+def _drift(facts: RankFacts, shortfall: Shortfall, drew: str) -> str:
+    peer, long = shortfall.peer, shortfall.long
+    now = peer.passes.get(peer.loops.get(loop_of(long), -1), long)
+    return (
+        f"rank {peer.rank} is at batch {words.count(now.position)} of epoch {now.epoch}. They have "
+        f"drifted apart since epoch {shortfall.short.epoch}, in which rank {facts.rank} had "
+        f"{words.batches(shortfall.short.position)} and rank {peer.rank} {drew}"
     )
 
 

@@ -17,7 +17,8 @@ def describe(situation: Situation, state: RunState, last_wait: str) -> str:
         return words.sentence(_ending(situation, state, last_wait))
     if len(situation.live) == len(situation.ranks):
         return words.sentence(_activity(situation, state))
-    absent = sorted(facts.rank for facts in situation.who_is("lost", "silent", "unobserved"))
+    unheard_of = situation.who_is("lost", "silent", "unobserved")
+    absent = sorted(facts.rank for facts in unheard_of if situation.state(facts.rank) != "busy")
     unheard = absent and situation.live and words.ranks(absent, "is", "are") + " out of contact"
     return words.sentences(_activity(situation, state), unheard or None)
 
@@ -33,7 +34,7 @@ def known_wait(situation: Situation) -> str:
     waited = f"{words.ranks(waiters_of(waits))} had waited {words.duration(waits[0].age_s)}"
     if not graph.roots:
         return f"{waited} in {situation.inside(waits[0])}"
-    root, where = graph.roots[0], situation.ranks[graph.roots[0]].report.activity.where
+    root, where = graph.roots[0], situation.ranks[graph.roots[0]].where
     what = activity.describe(situation, root)
     what += "" if what.endswith(words.at(where)) else words.at(where)
     return f"{waited} for {words.ranks(graph.roots)}; rank {root} was {what}"
@@ -66,6 +67,8 @@ def _activity(situation: Situation, state: RunState) -> str:
     if not situation.ranks:
         return "waiting for the first report"
     if not situation.live:
+        if busy := [rank for rank, each in situation.states.items() if each == "busy"]:
+            return f"{words.ranks(busy, 'is', 'are')} {activity.describe(situation, busy[0])}"
         heard_at = max(facts.at for facts in situation.ranks.values())
         return f"no rank has reported for {words.duration(situation.now - heard_at)}"
     if state == "starting" and len(situation.ranks) < snapshot.world_size:

@@ -36,5 +36,5 @@ def text(situation: Situation, culprits: list[int], wait: Wait, waiting: list[in
         "ranks, or do it before the job starts."
         if culprits
         else "Call `rankwatch.watch()` on every rank, and check that all can reach this server.",
-        location=situation.ranks[culprits[0]].report.activity.where if culprits else None,
+        location=situation.ranks[culprits[0]].where if culprits else None,
     )

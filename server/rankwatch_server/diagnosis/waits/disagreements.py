@@ -79,6 +79,8 @@ class Disagreement:
     #: Members that left no record: live ones, and those that died of it.
     to_come: list[int] = field(default_factory=list)
     aborted: list[int] = field(default_factory=list)
+    #: The rank that raised an exception on what it received.
+    choked: int | None = None
 
     @property
     def is_silent(self) -> bool:
@@ -91,11 +93,15 @@ def find(situation: Situation) -> Iterator[Disagreement]:
     """The recorder's channels first: they show the earliest difference, ours only a first call."""
     records = [item for item in _records(situation).items() if len(item[1]) > 1]
     for _, found in sorted(records, key=lambda item: ("/" not in item[0][0], item[0][1])):
-        for aspect, value in _ASPECTS.items() if _vary(found.values()) else ():
-            sides = _split(list(found.values()), value)
-            if len(sides) > 1:
-                yield _with_the_absent(situation, Disagreement(aspect, sides))
-                break
+        if (disagreement := compare(list(found.values()))) is not None:
+            yield _with_the_absent(situation, disagreement)
+
+
+def compare(records: list[Side]) -> Disagreement | None:
+    for aspect, value in _ASPECTS.items() if _vary(records) else ():
+        if len(sides := split(records, value)) > 1:
+            return Disagreement(aspect, sides)
+    return None
 
 
 def _with_the_absent(situation: Situation, found: Disagreement) -> Disagreement:
@@ -161,7 +167,7 @@ def _vary(records: Iterable[Side]) -> bool:
     return others.count(first) < len(others)
 
 
-def _split(records: list[Side], value: Callable[[Op], Hashable]) -> list[Side]:
+def split(records: list[Side], value: Callable[[Op], Hashable]) -> list[Side]:
     sides: dict[Hashable, Side] = {}
     for record in records:
         if (key := value(record.op)) is not None:

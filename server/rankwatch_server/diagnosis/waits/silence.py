@@ -25,6 +25,7 @@ class Silence:
 
 def explain(situation: Situation) -> Silence:
     silent = [] if situation.snapshot.recorded else situation.who_is("silent")
+    silent = [facts for facts in silent if _may_be_launching(facts, situation.now)]
     idle = [
         facts
         for facts in (situation.live if silent else ())
@@ -44,6 +45,11 @@ def explain(situation: Situation) -> Silence:
             waiting.update(ahead, alike)
     found.waiting = sorted(waiting)
     return found
+
+
+def _may_be_launching(facts: RankFacts, now: float) -> bool:
+    seen = facts.seen(now)
+    return seen is None or seen.state in ("spinning", "asleep", "unseen")
 
 
 def _is_ahead(silent: RankFacts, idle: RankFacts, groups: list[str]) -> bool:

@@ -34,6 +34,7 @@ def _entry(message: Message, severity: str, ends_at: datetime) -> dict[str, obje
         "summary": alert.summary,
         "description": alert.why,
         "next": alert.next,
+        "cause": alert.cause,
         "culprits": alert.culprit_ranks,
         "waiting": alert.waiting_ranks,
         "location": where and f"{where.file}:{where.line}",

@@ -86,7 +86,7 @@ def train(prepare, rank, store):
 cases = {"no hook": lambda: None}
 for paths, for_good in ((HIDDEN, False), (REMOVED, True)):
     cases |= {p: functools.partial(take_from_torch, p, for_good=for_good) for p in paths.split()}
-for module in modules("probes", "flight_recorder", "state", "process"):
+for module in modules("probes", "flight_recorder", "state", "process", "witness"):
     targets = list(functions(importlib.import_module(f"rankwatch.{module}")))
     cases[module] = functools.partial(break_functions, targets)
     if os.environ["EACH_FUNCTION"]:
