@@ -5,7 +5,7 @@ BIN := .venv/bin
 WORKERS ?= 6
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
-.PHONY: demo test test-long environments test-integrations gpu-wheels test-gpu lint constraints chromium services
+.PHONY: demo test test-long environments test-integrations test-slow gpu-wheels test-gpu lint constraints chromium services
 
 demo: .venv/ready-for-demo
 	@exec $(BIN)/rankwatch demo $(SCENARIO)
@@ -22,7 +22,11 @@ environments: .venv/ready-for-tests
 	$(BIN)/python -m tests.integration.nccl.bed
 
 test-integrations: services environments
-	$(BIN)/pytest --numprocesses 4 --dist worksteal -m integration $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "integration and not slow" $(ARGS)
+
+test-slow: services environments
+	$(BIN)/python -m tests.support.environments ray
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow $(ARGS)
 
 gpu-wheels: .venv/ready-for-tests
 	$(BIN)/python tests/integration/nccl/offline.py gather
@@ -52,7 +56,8 @@ chromium:
 		exit 1; \
 	fi
 
-SERVICES := postgresql nginx-light prometheus prometheus-alertmanager openssl
+SERVICES := postgresql nginx-light prometheus prometheus-alertmanager openssl \
+	iproute2 munge openmpi-bin slurm-client slurmctld slurmd
 
 services:
 	@if dpkg --status $(SERVICES) >/dev/null 2>&1; then :; \

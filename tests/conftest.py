@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import pytest
 
@@ -10,6 +11,19 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="repeat the loops many times")
     parser.addoption("--pin", action="store_true", help="rewrite the pinned verdicts")
     parser.addoption("--record", help="a folder in which the GPU tests leave their recordings")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_home(tmp_path_factory):
+    """No test reads or writes the user's own."""
+    os.environ["RANKWATCH_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home") / ".rankwatch"
+    monkeypatch.setenv("RANKWATCH_HOME", str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

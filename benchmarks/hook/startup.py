@@ -76,7 +76,7 @@ def main():
             ),
         }
         turns = [[run(env, *case) for case in cases.values()] for _ in range(rounds)]
-        boot = environment.watched(server.url, "benchmark", server.log.parent)
+        boot = environment.watched({"RANKWATCH_URL": server.url}, "benchmark", server.log.parent)
         bare = {name: value for name, value in env.items() if name != "RANK"}
         boot = bare | {name: boot[name] for name in boot if name == "PYTHONPATH" or name not in env}
         helpers = [child_ms(boot) - child_ms(bare) for _ in range(rounds + 1)][1:]

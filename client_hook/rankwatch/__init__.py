@@ -25,7 +25,8 @@ def watch(
     and a second call does nothing. ``RANKWATCH_DISABLE=1`` turns it off.
 
     Args:
-        url: The server. Defaults to ``RANKWATCH_URL``, then ``http://127.0.0.1:8642``.
+        url: The server. Defaults to ``RANKWATCH_URL``, then the one that you have started on
+            this cluster, then ``http://127.0.0.1:8642``.
         job: The job's name. Defaults to ``RANKWATCH_JOB``, the scheduler's, then the script's.
         token: The server's token. Defaults to ``RANKWATCH_TOKEN``.
         rank: This process's rank, where neither the launcher nor the framework gives it.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from urllib.parse import urlsplit
 from rankwatch.early.lineage import TASKS, Lineage, launcher_placement
 from rankwatch.facts import facts
 from rankwatch.originals import builtins, os, socket, time
+from rankwatch.process import stacks
+from rankwatch.protocol import SlurmJob
 from rankwatch.terminal import debug
 from rankwatch.transport.encoding import clip
 
@@ -27,7 +30,11 @@ _LAUNCH_NAMES = (
 )
 #: Imported only by a process that starts others.
 _STARTERS = ("multiprocessing.popen_fork", "torch.distributed.launcher")
-_SHELLS = {"bash", "sh", "zsh", "interactive", "wrap"}
+#: Slurm names a job after its command, unless the user has named it.
+_GENERIC = re.compile(
+    r"(ba|z|da|t?c)?sh|interactive|wrap|no-shell|s(batch|run|alloc)|STDIN|i?python[\d.]*|env|uv|"
+    r"torchrun|accelerate|deepspeed|mpi(run|exec)|singularity|apptainer|conda|rankwatch"
+)
 
 
 @dataclass(frozen=True)
@@ -39,12 +46,33 @@ class Identity:
 
 def job_name() -> str:
     script = sys.argv[0] if sys.argv and sys.argv[0].strip("-cm") else "python"
-    return given_job_name(os.environ) or script_name(script)
+    return given_job_name(os.environ) or _ray_job_name() or script_name(script)
+
+
+def _ray_job_name() -> str | None:
+    """Every worker's script is Ray's own. The run has a name, or else the job's function a file."""
+    module = sys.modules.get("ray.train.v2._internal.execution.context")
+    context = getattr(module, "_train_context", None)
+    if context is None:
+        return None
+    name, line = str(context.get_experiment_name()), stacks.caller()
+    return script_name(line[0]) if line and name.startswith("ray_train_run") else name
 
 
 def given_job_name(env: Mapping[str, str]) -> str | None:
-    scheduled = env.get("SLURM_JOB_NAME") or env.get("PBS_JOBNAME")
-    return env.get("RANKWATCH_JOB", "").strip() or (scheduled if scheduled not in _SHELLS else None)
+    scheduled = env.get("SLURM_JOB_NAME") or env.get("PBS_JOBNAME") or "sh"
+    is_generic = _GENERIC.fullmatch(os.path.basename(scheduled))
+    return env.get("RANKWATCH_JOB", "").strip() or (None if is_generic else scheduled)
+
+
+def slurm_job() -> SlurmJob | None:
+    """Slurm 23.02 and later give the time limit."""
+    number, end = os.environ.get("SLURM_JOB_ID", ""), os.environ.get("SLURM_JOB_END_TIME", "")
+    if not number:
+        return None
+    return SlurmJob(
+        clip(number), int(end) - time.time() if re.fullmatch(r"\d{9,11}", end) else None
+    )
 
 
 def script_name(script: str) -> str:

@@ -387,6 +387,13 @@ class Report:
 
 
 @dataclass
+class SlurmJob:
+    id: str
+    #: Until its time limit.
+    left_s: float | None = None
+
+
+@dataclass
 class Hello:
     """Introduces a rank. One connection may introduce several."""
 
@@ -403,6 +410,7 @@ class Hello:
     pid: int = 0
     #: The run that the server named earlier, when reconnecting.
     run: str | None = None
+    slurm: SlurmJob | None = None
 
 
 @dataclass

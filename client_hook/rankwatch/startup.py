@@ -19,13 +19,14 @@ from rankwatch.reporting.reporter import Reporter
 from rankwatch.terminal import debug, say
 from rankwatch.transport import stream
 from rankwatch.transport.encoding import clip
-from rankwatch.transport.url import DEFAULT_URL, Address, parse_address
+from rankwatch.transport.url import Address, parse_address
 
 
 class _Target(NamedTuple):
     """Where to report, and as which job."""
 
-    address: Address
+    #: None if it is to be found.
+    address: Address | None
     job: str
     token: str | None
 
@@ -80,21 +81,29 @@ def end_in_thread(exception: BaseException | None) -> None:
         reporter.stop()
 
 
+def end(exception: BaseException | None) -> None:
+    """The job is over, although its process will live on until it is killed."""
+    if _reporter is not None and facts.outcome is None:
+        facts.outcome = exits.outcome_of(exception)
+        _reporter.stop()
+
+
 def _start(
     url: str | None, job: str | None, token: str | None, rank: int | None, world_size: int | None
 ) -> None:
     global _target
-    url = url or os.environ.get("RANKWATCH_URL", "").strip() or DEFAULT_URL
+    url = url or os.environ.get("RANKWATCH_URL", "").strip()
     try:
-        address = parse_address(url)
+        address = parse_address(url) if url else None
     except ValueError as error:
         raise ValueError(f"{url!r} is not a server's URL: {error}") from None
-    stream.prepare_for(address)
+    if address is not None:
+        stream.prepare_for(address)
     token = (token or os.environ.get("RANKWATCH_TOKEN", "")).strip() or None
 
     first = _target is None
     _target = _Target(address, clip(str(job or "").strip() or job_name(), 200), token)
-    debug(f"rankwatch {__version__} watches the job {_target.job!r}, for {address.url}")
+    debug(f"rankwatch {__version__} watches the job {_target.job!r}, for {url or 'any server'}")
     if first:
         _install()
     _start_reporter(_target, rank, world_size)

@@ -1,6 +1,7 @@
 /** Opens the page that the query string names. */
 
 import { onRefusal } from "./api/access.js";
+import { saved } from "./api/saved.js";
 import { openJob } from "./pages/job.js";
 import { openRun } from "./pages/run.js";
 import { openRuns } from "./pages/runs.js";
@@ -10,7 +11,7 @@ import { byId } from "./ui/dom.js";
 import { startTheme } from "./ui/theme.js";
 
 const query = new URLSearchParams(location.search);
-const run = query.get("run");
+const run = saved?.run ?? query.get("run");
 const job = query.get("job");
 const page = byId("page");
 const admitted = new AbortController();

@@ -13,6 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / ".venv" / "integrations"
 
+_ONLY_FOR_SLOW_TESTS = ("ray",)
+_FOR_BUILDS = {"DS_ACCELERATOR": "cpu", "DS_BUILD_OPS": "0"}
 _FOR_PROGRAMS = "cloudpickle", "gevent", "websockets"
 #: Packages from conda-forge, then from PyPI. With none of the first, it adds to this environment,
 #: unless it has a torch of its own, or the lowest versions that the project allows.
@@ -34,6 +36,8 @@ RECIPES = {
             f"--requirements={ROOT / 'pyproject.toml'}",
         ],
     ),
+    "launchers": ([], ["deepspeed==0.20.3", "jax==0.10.2", "kubernetes-validate"]),
+    "ray": ([], ["ray[train]==2.61.0"]),
     "compose": (["docker-compose"], []),
     "trainers": (
         [],
@@ -85,10 +89,10 @@ def _stamp(name):
 
 
 def _run(*command):
-    subprocess.run(list(map(str, command)), check=True)
+    subprocess.run(list(map(str, command)), check=True, env=os.environ | _FOR_BUILDS)
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or RECIPES:
+    for wanted in sys.argv[1:] or [name for name in RECIPES if name not in _ONLY_FOR_SLOW_TESTS]:
         if not _is_built(wanted):
             build(wanted)

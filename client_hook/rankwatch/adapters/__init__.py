@@ -14,9 +14,12 @@ from rankwatch.patching import when_imported
 _ADAPTERS = {
     "accelerate.data_loader": "accelerate",
     "horovod.torch": "horovod",
+    "jax": "jax",
     "lightning.pytorch.loops.training_epoch_loop": "lightning",
     "mxnet": "mxnet",
     "pytorch_lightning.loops.training_epoch_loop": "lightning",
+    "ray.train.v2._internal.execution.context": "ray_train",
+    "ray.train.v2._internal.execution.worker_group.thread_runner": "ray_train",
     "torch_xla": "xla",
     "torchdata.stateful_dataloader.stateful_dataloader": "torchdata",
     "transformers.trainer": "transformers",

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 #: Importing one of these is a sign.
-_MODULES = ("rankwatch", "horovod.torch", "mxnet", "torch_xla")
+_MODULES = ("rankwatch", "horovod.torch", "jax", "mxnet", "torch_xla")
 #: So is calling one of these: module, class and function.
 _TORCH_CALLS = (
     ("torch.distributed.distributed_c10d", "", "rendezvous"),

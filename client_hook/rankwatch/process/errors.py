@@ -19,7 +19,7 @@ from rankwatch.transport.encoding import clip
 LASTING_S = 0.45
 MAX_CHAIN = 20
 
-_LOST_PEER = re.compile(
+LOST_PEER = re.compile(
     r"gloo/transport|Connection (closed|reset) by peer|Timed out waiting|NCCL communicator was "
     r"aborted|remote process exited|Watchdog caught|failed to pass monitoredBarrier|"
     r"timed out in monitoredBarrier|connectFullMesh|wait timeout after|"
@@ -34,7 +34,7 @@ _COMMUNICATES = re.compile(
 #: The wrapper that any probe may have put around native code.
 _OBSERVER = "<rankwatch/patching"
 #: From torch's csrc/DataLoader.cpp, and ``_try_get_data`` in its dataloader.py.
-_WORKER_DIED = re.compile(r"DataLoader worker \(pid.*?\) (?:is killed by signal: ([^.]+)|exited)")
+WORKER_DIED = re.compile(r"DataLoader worker \(pid.*?\) (?:is killed by signal: ([^.]+)|exited)")
 _CONTROL_FLOW = (StopIteration, GeneratorExit, SystemExit, StopAsyncIteration)
 
 
@@ -77,7 +77,7 @@ def describe(exception: BaseException | None, *, uncaught: bool = False) -> Erro
     if _is_lost_peer(chain[-1]):
         return Error(**vars(_origin(chain[-1])), cause="peer")
     own = [each for each in chain if not _is_lost_peer(each)]
-    if deaths := [found for each in own if (found := _WORKER_DIED.match(_message(each)))]:
+    if deaths := [found for each in own if (found := WORKER_DIED.match(_message(each)))]:
         return _worker_death(deaths[-1])
     parts: list[Origin] = []
     for each in own:
@@ -134,11 +134,15 @@ def _relayed(exception: BaseException) -> tuple[str, str]:
 
 def _worker_death(told: re.Match[str]) -> Error:
     """It is raised at whatever line the rank is on, so it has no site."""
-    names = {signal.strsignal(number): name for number, name in signal_names().items()}
-    died_of = names.get(told[1], "exit") if told[1] else "exit"
+    died_of = signal_of(told)
     for_memory = died_of in ("SIGKILL", "exit") and memory.has_killed_since(memory.survived_kills)
     message = tracebacks.shorten(told.string)
     return Error("RuntimeError", message, worker_died_of=died_of, out_of_memory=for_memory)
+
+
+def signal_of(death: re.Match[str]) -> str:
+    names = {signal.strsignal(number): name for number, name in signal_names().items()}
+    return names.get(death[1], "exit") if death[1] else "exit"
 
 
 def signal_names() -> dict[int, str]:
@@ -154,7 +158,7 @@ def _is_lost_peer(exception: BaseException) -> bool:
         return False
     if type(exception).__name__ in _COMMUNICATION_ERRORS:
         return "address already in use" not in message.lower()
-    if not (entries and isinstance(exception, RuntimeError) and _LOST_PEER.search(message)):
+    if not (entries and isinstance(exception, RuntimeError) and LOST_PEER.search(message)):
         return False
     if entries[1:] and entries[-1].tb_frame.f_code.co_filename.startswith(_OBSERVER):
         entries.pop()

@@ -7,10 +7,11 @@ from typing import Any
 
 from rankwatch import interrupts, protocol
 from rankwatch.facts import adopt, current, facts, guarded
-from rankwatch.identity import Identifier, Identity
+from rankwatch.identity import Identifier, Identity, slurm_job
 from rankwatch.originals import os, socket, time
 from rankwatch.process import exits
 from rankwatch.protocol import Ending, Hello, Message, Report, Want
+from rankwatch.reporting.directions import Directions
 from rankwatch.reporting.inquiries import MAX_AT_ONCE, Inquiries
 from rankwatch.reporting.report_builder import ReportBuilder
 from rankwatch.terminal import debug, say
@@ -35,9 +36,9 @@ class Reporter:
     """One rank's thread, and its connection to the server."""
 
     def __init__(
-        self, address: Address, job: str, token: str | None, identifier: Identifier
+        self, address: Address | None, job: str, token: str | None, identifier: Identifier
     ) -> None:
-        self._address, self._job, self._token = address, job, token
+        self._job, self._directions = job, Directions(address, token)
         self.identifier = identifier
         self._facts = current()
         self._builder = ReportBuilder(identifier.process)
@@ -95,6 +96,7 @@ class Reporter:
 
     def _run(self) -> None:
         adopt(self._facts)
+        guarded("reporter", self._directions.look)
         while self._stop_by is None:
             try:
                 self._turn()
@@ -138,8 +140,10 @@ class Reporter:
 
     def _connect(self) -> Link:
         self._introduced = None
-        self._link = Link(self._address, self._job, self._token)
-        debug(f"connected to {self._address.url}")
+        if (target := self._directions.next()) is None:
+            raise ConnectionError("no node has named the job's server yet")
+        self._link = Link(target.address, self._job, target.token)
+        debug(f"connected to {target.address.url}")
         return self._link
 
     def _send_if_due(self, link: Link, identity: Identity) -> None:
@@ -189,6 +193,7 @@ class Reporter:
             host=clip(socket.gethostname()),
             pid=os.getpid(),
             run=self._runs.get(identity),
+            slurm=slurm_job(),
         )
         link.send(encode(Message(hello=hello)))
         self._introduced = identity
@@ -199,6 +204,7 @@ class Reporter:
         if isinstance(reply.get("run"), str) and self._introduced is not None:
             self._runs = {self._introduced: clip(reply["run"])}
             self._is_welcome = True
+            self._directions.settle()
         if _is_number(reply.get("interval_s")):
             self._interval_s = min(max(reply["interval_s"], 0.2), MAX_INTERVAL_S)
             if time.monotonic() < self._due_at:
@@ -230,7 +236,7 @@ class Reporter:
         self._retry_s = min(2 * self._retry_s, MAX_RETRY_S)
 
     def _warn(self, error: Exception) -> None:
-        if self._warned:
+        if self._warned or self._directions.is_explained:
             return
         self._warned = True
         reason = (error.strerror or str(error)) if isinstance(error, OSError) else repr(error)
@@ -243,8 +249,10 @@ class Reporter:
             advice = ""
         else:
             advice = " Run `rankwatch serve`, or set RANKWATCH_URL."
+        address, _, file = self._directions.target
+        named = f", which {file} names" if file else ""
         say(
-            f"cannot report to {self._address.url} ({reason}). Training goes on, and "
+            f"cannot report to {address.url}{named} ({reason}). Training goes on, and "
             f"rankwatch keeps trying.{advice}"
         )
 

@@ -1,5 +1,7 @@
 /** The server's time. A countdown on the browser's own clock could be minutes off. */
 
+import { saved } from "./saved.js";
+
 let offsetMs = 0;
 
 /** @param {string} serverNow */
@@ -11,7 +13,8 @@ export function setClock(serverNow) {
 
 /** @param {string} time */
 export function secondsUntil(time) {
-  return (Date.parse(time) - Date.now() - offsetMs) / 1000;
+  const nowMs = saved ? Date.parse(saved.at) : Date.now() + offsetMs;
+  return (Date.parse(time) - nowMs) / 1000;
 }
 
 /** @param {string} time */

@@ -1,6 +1,7 @@
 /** The REST API. URLs are relative, because the server may sit under a path prefix. */
 
 import { noteRefusal } from "./access.js";
+import { saved, savedAnswer } from "./saved.js";
 
 /** @import * as Api from "./types.js" */
 /** @typedef {Record<string, string | string[] | number | undefined>} Query */
@@ -10,8 +11,8 @@ const TIMEOUT_MS = 15_000;
 
 export class ApiError extends Error {
   /** @param {number} status */
-  constructor(status) {
-    super(`the server answered ${status}`);
+  constructor(status, message = `the server answered ${status}`) {
+    super(message);
     this.status = status;
   }
 }
@@ -33,6 +34,11 @@ export function apiUrl(path, query) {
  * @param {Query} [query]
  */
 async function get(path, query = {}) {
+  if (saved) {
+    const answer = savedAnswer(saved, path, query);
+    if (!answer) throw new ApiError(404, "this report does not hold it");
+    return answer;
+  }
   const response = await fetch(apiUrl(path, query), { signal: AbortSignal.timeout(TIMEOUT_MS) });
   await noteRefusal(response);
   if (!response.ok) throw new ApiError(response.status);

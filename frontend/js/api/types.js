@@ -58,6 +58,14 @@
  * @property {string | null} epoch_ends_at
  * @property {AlertBrief | null} alert
  * @property {number[]} trend
+ * @property {Allocation | null} allocation
+ */
+
+/**
+ * @typedef {object} Allocation
+ * @property {string} id
+ * @property {string} log
+ * @property {string | null} limit_at
  */
 
 /**

@@ -1,5 +1,6 @@
 /** Plotly is 5 MB, so it is loaded only when a chart is first drawn. */
 
+import { saved, savedPlotlyUrl } from "../api/saved.js";
 import { h } from "../ui/dom.js";
 
 /** @typedef {typeof import("plotly.js")} Plotly */
@@ -9,8 +10,17 @@ let loading;
 
 /** @returns {Promise<Plotly>} */
 export function loadPlotly() {
-  loading ??= new Promise((resolve, reject) => {
-    const script = h("script", { src: "static/vendor/plotly.min.js" });
+  loading ??= saved ? savedPlotlyUrl(saved).then(load) : load("static/vendor/plotly.min.js");
+  return loading;
+}
+
+/**
+ * @param {string} src
+ * @returns {Promise<Plotly>}
+ */
+function load(src) {
+  return new Promise((resolve, reject) => {
+    const script = h("script", { src });
     script.addEventListener("load", () => resolve(Reflect.get(window, "Plotly")));
     script.addEventListener("error", () => {
       loading = undefined;
@@ -19,7 +29,6 @@ export function loadPlotly() {
     });
     document.head.append(script);
   });
-  return loading;
 }
 
 /**

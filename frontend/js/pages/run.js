@@ -3,6 +3,7 @@
 import { subscribe } from "../api/feed.js";
 import { refresher } from "../api/refresher.js";
 import { ApiError, getAlert, getRun } from "../api/rest.js";
+import { saved } from "../api/saved.js";
 import { figuresPanel } from "../panels/figures.js";
 import { headingPanel } from "../panels/heading.js";
 import { verdictPanel } from "../panels/verdict.js";
@@ -10,7 +11,14 @@ import { changeView, onViewChange, setShownRun, setting } from "../ui/address.js
 import { h } from "../ui/dom.js";
 import { runLook } from "../ui/looks.js";
 import { button, notice } from "../ui/parts.js";
-import { showConnected, showDisconnected, showInTab, showTrail, toast } from "../ui/shell.js";
+import {
+  showConnected,
+  showDisconnected,
+  showInTab,
+  showSaved,
+  showTrail,
+  toast,
+} from "../ui/shell.js";
 import { sceneOf } from "./scene.js";
 
 /** @import { Alert, Feed, RunDetail } from "../api/types.js" */
@@ -130,11 +138,16 @@ function follow(page, run, chosen, outer) {
   signal.addEventListener("abort", () => clearInterval(ticker));
   onViewChange(onView, signal);
   setShownRun(run.id);
-  showTrail(run.job);
   showRunInTab();
   page.replaceChildren(grid);
   add(headingPanel(), verdictPanel(), figuresPanel());
-  subscribe({ run: run.id, job: run.job }, { onFeed, onUnknown, onLost: showDisconnected }, signal);
+  if (saved) {
+    showSaved(saved.at);
+  } else {
+    showTrail(run.job);
+    const handlers = { onFeed, onUnknown, onLost: showDisconnected };
+    subscribe({ run: run.id, job: run.job }, handlers, signal);
+  }
 
   // The verdict does not wait for the code of the panels below it.
   painted()

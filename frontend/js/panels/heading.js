@@ -7,6 +7,7 @@ import { icon } from "../ui/icons.js";
 import { runLook } from "../ui/looks.js";
 import { badge } from "../ui/parts.js";
 
+/** @import { Allocation } from "../api/types.js" */
 /** @import { Panel } from "../pages/scene.js" */
 
 /** @returns {Panel} */
@@ -25,6 +26,7 @@ export function headingPanel() {
           {},
           h("span", {}, `Started ${moment(run.started_at)}`),
           run.ended_at && h("span", {}, `Ended ${moment(run.ended_at)}`),
+          run.allocation && allocation(run.allocation, !run.ended_at),
           h("a", { href: runLink(run.id), title: "A lasting link to this run" }, run.id),
         ),
         h(
@@ -46,4 +48,15 @@ export function headingPanel() {
       );
     },
   };
+}
+
+/**
+ * @param {Allocation} job
+ * @param {boolean} isLive
+ */
+function allocation({ id, log, limit_at: limit }, isLive) {
+  return [
+    h("span", { title: log && `Log: ${log}` }, `Slurm job ${id}`),
+    limit && isLive && h("span", {}, `Time limit at ${moment(limit)}`),
+  ];
 }

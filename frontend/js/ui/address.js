@@ -1,5 +1,6 @@
 /** A view's settings live in the query string, so that a link shows what its sender saw. */
 
+import { saved } from "../api/saved.js";
 import { h } from "./dom.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
@@ -7,6 +8,7 @@ import { h } from "./dom.js";
 
 /** These mean nothing in a job's next run, so they turn ?job= into ?run=. */
 const OF_ONE_RUN = ["alert", "since"];
+const PAGE = saved ? location.pathname : "./";
 const events = new EventTarget();
 /** @type {string | undefined} */
 let shownRun;
@@ -74,7 +76,7 @@ export function onViewChange(listener, signal) {
  * @param {Child[]} children
  */
 export function viewLink(changes, attributes, ...children) {
-  const href = `./${changed(changes).search}`;
+  const href = `${PAGE}${changed(changes).search}`;
   const view = String(new URLSearchParams(changes));
   return h("a", { href, "data-view": view, ...attributes }, ...children);
 }
@@ -84,7 +86,7 @@ export function viewLink(changes, attributes, ...children) {
  * @param {Record<string, string>} [settings]
  */
 export function runLink(id, settings) {
-  return `./?${new URLSearchParams({ run: id, ...settings })}`;
+  return `${PAGE}?${new URLSearchParams({ run: id, ...settings })}`;
 }
 
 /** @param {Changes} changes */

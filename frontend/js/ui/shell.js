@@ -1,5 +1,6 @@
 /** What surrounds every page: the tab, the breadcrumb and the state of the connection. */
 
+import { saved } from "../api/saved.js";
 import { byId, h, render } from "./dom.js";
 import { moment } from "./format.js";
 import { icon } from "./icons.js";
@@ -18,7 +19,8 @@ const TOAST_MS = 2500;
  */
 export function showInTab(title, tone) {
   document.title = `${title} · rankwatch`;
-  const href = `static/icons/${tone === "info" ? "idle" : tone}.svg`;
+  const name = tone === "info" ? "idle" : tone;
+  const href = saved?.icons[name] ?? `static/icons/${name}.svg`;
   const link = byId("tab-icon");
   if (link.getAttribute("href") !== href) link.setAttribute("href", href);
 }
@@ -45,6 +47,12 @@ export function showConnected(problem) {
   showConnection("live", "Connected", problem);
 }
 
+/** @param {string} at */
+export function showSaved(at) {
+  document.querySelector(".brand")?.removeAttribute("href");
+  showConnection("saved", `Report of ${moment(at)}`);
+}
+
 export function showDisconnected() {
   const stale = heardAt ? ` This page shows how things stood at ${moment(heardAt)}.` : "";
   showConnection("lost", "Reconnecting", `No connection to the server.${stale} Trying again…`);
@@ -52,7 +60,7 @@ export function showDisconnected() {
 }
 
 /**
- * @param {"live" | "lost"} state
+ * @param {"live" | "lost" | "saved"} state
  * @param {string} label
  * @param {string | null} [message]
  */

@@ -42,6 +42,8 @@ class AlertRecord:
     stored: bool = False
     #: The waiting ranks' steps and batches when a rule last found it.
     progress: int | None = None
+    #: A rank has printed it.
+    announced: bool = False
 
     def __post_init__(self) -> None:
         # The first release's findings name no rule, and their kind said whether they block.

@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from rankwatch import __version__
-from rankwatch_server.api import alerts, archive, dashboard, feed, metrics, runs, witnessing
+from rankwatch_server.api import alerts, archive, dashboard, feed, launchers, metrics, runs
 from rankwatch_server.api.access import credentials
 from rankwatch_server.api.access.gate import Gate, Guard
 from rankwatch_server.api.access.policy import BrowserPolicy
@@ -43,7 +43,7 @@ def create_app(monitor: Monitor, guard: Guard) -> FastAPI:
         title="rankwatch", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
     )
     app.state.monitor = monitor
-    for router in (archive.router, runs.router, witnessing.router, alerts.router, feed.router):
+    for router in (archive.router, runs.router, launchers.router, alerts.router, feed.router):
         app.include_router(router, prefix="/api/v1")
     app.include_router(route.router)
     app.include_router(metrics.router)

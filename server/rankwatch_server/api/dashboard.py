@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import gzip
-import importlib.util
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,16 +60,12 @@ class _File:
 
 def mount(app: FastAPI) -> None:
     frontend = resources.folder("frontend")
-    plotly = importlib.util.find_spec("plotly")  # found, not imported: importing it takes a second
-    assert plotly is not None
-    assert plotly.origin is not None
-
     files = {
         path.relative_to(frontend).as_posix(): _File(path)
         for path in frontend.rglob("*")
         if path.suffix in _TYPES
     }
-    files["vendor/plotly.min.js"] = _File(Path(plotly.origin).parent / "package_data/plotly.min.js")
+    files["vendor/plotly.min.js"] = _File(resources.plotly())
 
     async def static(request: Request) -> Response:
         file = files.get(request.path_params["name"])

@@ -6,6 +6,7 @@ import errno
 import ipaddress
 import socket
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import uvicorn
@@ -43,7 +44,7 @@ class Server(uvicorn.Server):
         self._listener = _listen(host, settings.port)
         # What was bound decides, not what was typed: a name may stand for any address.
         bound, port = self._listener.getsockname()[:2]
-        exposed = not ipaddress.ip_address(bound).is_loopback
+        exposed = self.is_exposed = not ipaddress.ip_address(bound).is_loopback
         try:
             database = open_database(settings.db)
             self._claim = claim_for_a_server(database)
@@ -70,6 +71,7 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self.before_shutdown: Callable[[], None] = lambda: None
+        self.outlives_signals = False
 
     def link(self, query: str = "") -> str:
         """To print. A new token rides in the fragment, which reaches no proxy's log."""
@@ -78,6 +80,10 @@ class Server(uvicorn.Server):
 
     def serve_forever(self) -> None:
         self.run([self._listener])
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if not self.outlives_signals:
+            super().handle_exit(sig, frame)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         self.monitor.registry.room.fit_to(capacity.prepare_process())

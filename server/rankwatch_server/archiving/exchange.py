@@ -106,10 +106,13 @@ def _decode(data: bytes) -> _Export:
     if len(data) > MAX_BYTES:
         raise BadExportError(f"is over the limit of {MAX_BYTES >> 20} MiB")
     data = data.removeprefix(b"\xef\xbb\xbf")
-    if FORMAT.encode() not in data[:200]:
+    if FORMAT.encode() not in data:  # anywhere, since a tool may have sorted the keys
         raise BadExportError("is not a rankwatch export")
     try:
-        version = msgspec.json.decode(data, type=_Header).version
+        header = msgspec.json.decode(data, type=_Header)
+        if header.format != FORMAT:
+            raise BadExportError("is not a rankwatch export")
+        version = header.version
         if version > VERSION:
             raise BadExportError(
                 f"has format {version}, from a newer rankwatch: upgrade this server"

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from rankwatch import __version__
-from rankwatch_server.cli import analyze, archive, demo, run, serve, watching
+from rankwatch_server.cli import analyze, archive, demo, run, serve, showing, watching
 from rankwatch_server.cli.errors import ERROR_EXIT_CODE, complain
 from rankwatch_server.cli.remote import RemoteError
 
@@ -20,6 +20,8 @@ app.command()(serve.serve)
 app.command()(demo.demo)
 # Flags after the first word of the command are the command's own.
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
+app.command()(showing.show)
+app.command()(showing.report)
 app.command()(watching.status)
 app.command()(watching.alerts)
 app.command()(archive.export)

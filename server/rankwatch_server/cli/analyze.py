@@ -22,30 +22,37 @@ if TYPE_CHECKING:
 
 
 def analyze(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Holds a dump for each rank.")],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", help="Logs or dumps: files, folders or archives."),
+    ],
     as_json: Annotated[bool, typer.Option("--json", help='Print {"alerts": [...]}.')] = False,
     prefix: Annotated[str, typer.Option(help="Read only the files whose names start so.")] = "",
     world_size: Annotated[
-        int, typer.Option(min=0, max=MAX_WORLD_SIZE, help="If the highest ranks left no dump.")
+        int, typer.Option(min=0, max=MAX_WORLD_SIZE, help="If the highest ranks left nothing.")
     ] = 0,
     serve: Annotated[bool, typer.Option("--serve", help="Then show it on a dashboard.")] = False,
     db: Annotated[str | None, typer.Option(help="Add the run to this server's database.")] = None,
 ) -> None:
-    """Diagnose a stuck job from its Flight Recorder dumps. Exits 1 if a fault is found."""
+    """Diagnose a job from its logs or Flight Recorder dumps. Exits 1 if a fault is found."""
     from rankwatch_server.dumps.analysis import analyse
     from rankwatch_server.dumps.files import DumpError
 
     try:
-        analysis = analyse(folder.expanduser(), prefix, world_size, _with_progress_bar)
+        analysis = analyse(
+            *map(Path.expanduser, paths),
+            prefix=prefix,
+            world_size=world_size,
+            progress=_with_progress_bar,
+        )
     except DumpError as error:
         fail(error)
     for note in analysis.notes:
         complain(note)
-    is_critical = any(alert.finding.severity == "critical" for alert in analysis.run.book.firing)
     typer.echo(_as_json(analysis) if as_json else printable(_as_text(analysis)))
     if serve or db:
         _show(analysis, db, serve=serve)
-    raise typer.Exit(int(is_critical))
+    raise typer.Exit(int(analysis.has_failed))
 
 
 def _with_progress_bar(candidates: list[Candidate]) -> Iterable[Candidate]:
@@ -68,14 +75,23 @@ def _as_json(analysis: Analysis) -> str:
     snapshot = analysis.run.snapshot
     found = [alerts.whole(snapshot.job, snapshot.id, each) for each in analysis.run.book.firing]
     shown = [alert.model_dump(mode="json") for alert in found]
-    return json.dumps({"alerts": shown, "notes": analysis.notes}, indent=2)
+    return json.dumps(
+        {
+            "alerts": shown,
+            "notes": analysis.notes,
+            "status": analysis.run.verdict.status,
+            "certainty": analysis.certainty,
+        },
+        indent=2,
+    )
 
 
 def _as_text(analysis: Analysis) -> str:
     from rankwatch_server.alerts.notices import explanation
 
     found = ["\n".join(explanation(alert.finding)) for alert in analysis.run.book.firing]
-    return "\n\n".join(found) or analysis.run.verdict.status
+    verdict = "\n\n".join(found) or analysis.run.verdict.status
+    return f"{verdict}\n{analysis.certainty}".rstrip()
 
 
 def _show(analysis: Analysis, db: str | None, *, serve: bool) -> None:

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from rankwatch.terminal import printable
-from rankwatch.transport.url import DEFAULT_URL
 from rankwatch_server.cli.errors import fail
 from rankwatch_server.cli.remote import Remote, RemoteError, Token, Url
 
@@ -18,7 +17,7 @@ def export(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="By default rankwatch-ID.json.gz.")
     ] = None,
-    url: Url = DEFAULT_URL,
+    url: Url = "",
     token: Token = "",
 ) -> None:
     """Write a run, with its alerts, evidence and history, to one file."""
@@ -36,7 +35,7 @@ def export(
 
 def import_(
     file: Annotated[Path, typer.Argument(help="Made by `rankwatch export`.")],
-    url: Url = DEFAULT_URL,
+    url: Url = "",
     token: Token = "",
 ) -> None:
     """Add an exported run to a server."""
@@ -56,7 +55,7 @@ def import_(
 
 def delete(
     run: Annotated[str, typer.Argument(help="A run's id, or the start of it.")],
-    url: Url = DEFAULT_URL,
+    url: Url = "",
     token: Token = "",
 ) -> None:
     """Delete a run that has ended, with its alerts and its history."""

@@ -9,13 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rankwatch.transport.home import HomeError, server_file
 from rankwatch.transport.url import DEFAULT_URL, parse_address
 from rankwatch_server.cli.errors import complain, fail
 
 if TYPE_CHECKING:
     import httpx
 
-Url = Annotated[str, typer.Option(envvar="RANKWATCH_URL", help="The server.")]
+Url = Annotated[
+    str,
+    typer.Option(
+        envvar="RANKWATCH_URL", show_default=False, help="The server. By default it is looked for."
+    ),
+]
 Token = Annotated[
     str, typer.Option(envvar="RANKWATCH_TOKEN", show_default=False, help="The server's token.")
 ]
@@ -37,6 +43,8 @@ class Remote:
 
         from rankwatch_server.client import connect
 
+        if not url.strip():
+            url, token = _users_server(token) or (url, token)
         try:
             self.url = parse_address(url.strip() or DEFAULT_URL).url
         except ValueError as error:
@@ -61,7 +69,7 @@ class Remote:
             raise RemoteError(f"{self.url} needs its token: set RANKWATCH_TOKEN, or pass --token")
         if not response.is_success:
             kind = UnreachableError if response.is_server_error else RemoteError
-            raise kind(_detail(response) or f"{self.url} answered {response.status_code}")
+            raise kind(detail_of(response) or f"{self.url} answered {response.status_code}")
         return response
 
     def list(self, what: str, **filters: Any) -> list[dict[str, Any]]:
@@ -94,7 +102,17 @@ class Remote:
         raise RemoteError(f"{what} {name!r}: `rankwatch status` lists them")
 
 
-def _detail(response: httpx.Response) -> str:
+def _users_server(token: str) -> tuple[str, str] | None:
+    from rankwatch_server.client import named_in
+
+    try:
+        return named_in(server_file(), token)
+    except HomeError as error:
+        complain(error)
+        return None
+
+
+def detail_of(response: httpx.Response) -> str:
     try:
         return str(response.json()["detail"])
     except (ValueError, LookupError, TypeError):

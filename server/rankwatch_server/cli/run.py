@@ -8,11 +8,11 @@ import os
 import shutil
 import signal
 from typing import Annotated, NoReturn
-from urllib.parse import quote
 
 import typer
 
 from rankwatch.terminal import say
+from rankwatch.transport.home import HungError
 from rankwatch.transport.url import DEFAULT_PORT, parse_address
 from rankwatch_server.cli.errors import complain, fail
 
@@ -41,9 +41,11 @@ def run(
         ),
     ] = 30,
 ) -> None:
-    """Watch an unmodified job. Starts a server unless RANKWATCH_URL names one."""
+    """Watch an unmodified job. Finds a server or starts one, also across nodes."""
+    from rankwatch_server.launcher import team as teams
+    from rankwatch_server.launcher.contact import Contact, arranged, dashboard
     from rankwatch_server.launcher.environment import job_name
-    from rankwatch_server.launcher.local_server import NoServerError, local_server
+    from rankwatch_server.launcher.local_server import NoServerError
     from rankwatch_server.launcher.roster import new_roster
     from rankwatch_server.launcher.signals import exit_like
     from rankwatch_server.launcher.supervisor import Supervisor
@@ -55,20 +57,22 @@ def run(
         _cannot_run(command, "it is not executable" if exists else None)
     if os.environ.get("RANKWATCH_DISABLE", "").strip().lower() in ("1", "true", "yes", "on"):
         _become(command)
-    url, job, started = _given_url(), job_name(command), False
+    url, job, team = _given_url(), job_name(command), teams.of(command, os.environ)
     with contextlib.ExitStack() as stack:
         try:
-            folder = stack.enter_context(new_roster())
+            folder = stack.enter_context(new_roster(may_spread=team is None or team.size == 1))
+            contact = Contact(url or "")
             if url is None:
-                url, started = stack.enter_context(local_server(*_usual_address()))
-        except (NoServerError, OSError) as error:
+                contact = stack.enter_context(arranged(job, team, *_usual_address()))
+            elif team is None or team.leads or not team.shares_a_log:
+                say(dashboard(url, job))
+        except (HungError, NoServerError, OSError) as error:
             say(f"cannot start a server: {error}. The job runs unwatched.")
             stack.close()
             _become(command)
-        say(f"Dashboard: {url}/?job={quote(job, safe='')}")
-        patience_s = stop_after_s if stop_on_hang else None
+        supervisor = Supervisor(contact, job, team, folder, stop_after_s if stop_on_hang else None)
         try:
-            returncode = Supervisor(url, job, folder, patience_s, server_ends=started).run(command)
+            returncode = supervisor.run(command)
         except OSError as error:
             _cannot_run(command, error.strerror)
     exit_like(returncode)
@@ -86,7 +90,7 @@ def _usual_address() -> tuple[str, int]:
     port = os.environ.get("RANKWATCH_PORT", "").strip() or str(DEFAULT_PORT)
     if not (port.isdecimal() and int(port) < 65536):
         fail(f"RANKWATCH_PORT is {port!r}: it must be a number from 0 to 65535")
-    return os.environ.get("RANKWATCH_HOST", "").strip() or "127.0.0.1", int(port)
+    return os.environ.get("RANKWATCH_HOST", "").strip(), int(port)
 
 
 def _become(command: list[str]) -> NoReturn:

@@ -6,13 +6,16 @@ import contextlib
 import inspect
 import logging
 import socket
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_origin
 
 import typer
 
+from rankwatch.transport.home import server_file
 from rankwatch.transport.url import DEFAULT_PORT, DEFAULT_URL
+from rankwatch_server import home
 from rankwatch_server.api.configuring import SECRET, SettingError, flag, read_settings
-from rankwatch_server.cli.errors import fail
+from rankwatch_server.cli.errors import complain, fail
 from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.settings import Settings
 from rankwatch_server.settings.access import Access
@@ -45,8 +48,21 @@ def serve(stray: list[str] | None = None, **flags: Any) -> None:
         typer.echo(f"In the job's environment: export RANKWATCH_TOKEN={server.token}")
     elif server.token is not None:
         typer.echo("In the job's environment: set RANKWATCH_TOKEN to this server's token")
-    with contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        if server.is_exposed:
+            _announce(server, stack)
+            server.before_shutdown = stack.close  # uvicorn ends by raising its signal again
         server.serve_forever()
+
+
+def _announce(server: Server, stack: contextlib.ExitStack) -> None:
+    try:
+        home.prepared()
+        stack.enter_context(home.announced(Path(server_file()), server.url, server.token))
+    except OSError as error:
+        complain(f"cannot write {server_file()} ({error.strerror}), so jobs need those variables")
+    else:
+        typer.echo(f"Jobs that share {home.path()} find this server without variables.")
 
 
 def make_server(**flags: Any) -> Server:

@@ -35,16 +35,21 @@ def status(
     as_json: AsJson = False,
     follow: Follow = False,
     limit: Limit = 10,
-    url: Url = DEFAULT_URL,
+    url: Url = "",
     token: Token = "",
 ) -> None:
-    """List the live runs, and the latest that have ended."""
+    """List the live runs, and the latest that have ended. Without --url, from wherever they are."""
     remote = Remote(url, token)
 
+    def listed(states: list[str], most: int) -> list[Item]:
+        if url.strip():
+            return remote.list("runs", job=job, state=states, limit=most)
+        return _from_everywhere(token, job, states, most)
+
     def fetch() -> list[Item]:
-        live = remote.list("runs", job=job, state=["blocked", "running", "starting"], limit=ALL)
+        live = listed(["blocked", "running", "starting"], ALL)
         live.sort(key=lambda run: (run["state"] != "blocked", run["alert"] is None))
-        ended = remote.list("runs", job=job, state=["failed", "finished", "stopped"], limit=limit)
+        ended = listed(["failed", "finished", "stopped"], limit)
         return _once([*live, *ended])
 
     if follow:
@@ -63,7 +68,7 @@ def alerts(
     as_json: AsJson = False,
     follow: Follow = False,
     limit: Limit = 10,
-    url: Url = DEFAULT_URL,
+    url: Url = "",
     token: Token = "",
 ) -> None:
     """List the firing alerts, and the latest resolved. Exits 1 if a critical one fires."""
@@ -86,6 +91,18 @@ def alerts(
             if alert["state"] == "firing":
                 typer.echo(f"\n{printable(_alert_text(alert))}\n  {remote.url}/?run={alert['run']}")
     raise typer.Exit(any((a["state"], a["severity"]) == ("firing", "critical") for a in found))
+
+
+def _from_everywhere(token: str, job: str, states: list[str], most: int) -> list[Item]:
+    from rankwatch_server.cli import finding
+    from rankwatch_server.store.reader import RunFilter
+
+    sources = finding.sources("", token, "") or [finding.Source(DEFAULT_URL, token)]
+    found = finding.latest(sources, RunFilter(job or None, states), most)
+    for run, source in found:
+        if source.db and run.ended_at is None:
+            run.quiet, run.status = True, f"No server answers for it. Last saved: {run.status}"
+    return [each.run.model_dump(mode="json") for each in found]
 
 
 def _once(items: list[Item]) -> list[Item]:

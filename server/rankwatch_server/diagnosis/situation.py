@@ -24,8 +24,12 @@ MANY_RANKS = 8
 KNOWN_WAIT_TIMES = 3
 #: A socket can close this long after its process's peers have noticed the death.
 CLOSING_S = 1.0
+#: A scheduler takes this long to signal all of a job's ranks.
+SIGNALLING_S = 5.0
 #: A wait is taken to go on for this long after it was last reported. Reports may be seconds apart.
 PRESUMED_S = 1.5
+
+_OBSERVED = {"torch", "horovod"}
 
 
 @dataclass
@@ -127,6 +131,9 @@ class Situation:
 
     def is_cancelled(self) -> bool:
         """Ctrl-C reaches every rank, although some may be too deep in C code to notice."""
+        job = self.snapshot.allocation
+        if job is not None and job.ended_at is not None and job.ended_by != "memory":
+            return min(self.wrecked_at, default=self.now) > job.ended_at - SIGNALLING_S
         if not self.interrupted or len(self.interrupted) < min(2, len(self.ranks)):
             return False
         first_at = min(facts.error_at or 0.0 for facts in self.interrupted)
@@ -135,6 +142,17 @@ class Situation:
             for facts in self.raised
             if (error := facts.report.error)
         )
+
+    def hides_collectives(self) -> bool:
+        """The ranks communicate through a framework that the hook does not observe."""
+        first = next(iter(self.ranks.values()), None)
+        if first is None or self.snapshot.world_size == 1 or self.snapshot.recorded:
+            return False
+        is_foreign = "jax" in first.versions or not _OBSERVED.intersection(first.versions)
+        return is_foreign and not any(facts.groups for facts in self.ranks.values())
+
+    def has_counted(self) -> bool:
+        return any(facts.report.steps or facts.report.batches for facts in self.ranks.values())
 
     def worked_at(self) -> float | None:
         """When a rank that is waited for last did any work, or any live rank if none is."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal
 
 import msgspec
 
@@ -289,6 +290,22 @@ class Claim:
     pid: int
 
 
+EndedBy = Literal["time_limit", "preemption", "cancellation", "node_failure", "memory"]
+
+
+@dataclass
+class Allocation:
+    """The scheduler's job that a run is part of."""
+
+    scheduler: str
+    id: str
+    log: str = ""
+    limit_at: float | None = None
+    ended_by: EndedBy | None = None
+    #: When the ranks began to go for that reason.
+    ended_at: float | None = None
+
+
 @dataclass
 class Snapshot:
     id: str
@@ -307,6 +324,10 @@ class Snapshot:
     exported: bool = False
     #: The longest wait at each line after which the rank went on.
     ended_waits_s: dict[str, float] = field(default_factory=dict)
+    allocation: Allocation | None = None
+    stopped_for_hang: bool = False
+    #: It is recorded, in a log, which has less on each rank and nothing on some.
+    from_log: bool = False
 
     def absorb(self, facts: RankFacts, report: Report, at: float) -> None:
         if facts.idled_s and at - report.quiet_s > facts.at:

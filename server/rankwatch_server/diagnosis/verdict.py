@@ -52,6 +52,7 @@ RULES = [
     Rule(never_joined.find),
     Rule(never_joined.find_conflict),
     Rule(no_progress.find),
+    Rule(no_progress.find_in_log),
     Rule(not_syncing.find, not_syncing.State),
     Rule(out_of_step.find),
     Rule(rank_exhausted.find),

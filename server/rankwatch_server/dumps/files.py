@@ -1,4 +1,4 @@
-"""Finds dumps among the files of a folder, and opens them without running anything."""
+"""Finds dumps among files, and opens them without running anything."""
 
 from __future__ import annotations
 
@@ -6,15 +6,18 @@ import gc
 import gzip
 import io
 import json
+import os
 import pickle
 import re
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 
 from rankwatch.protocol import MAX_WORLD_SIZE
+from rankwatch_server.dumps import archives
 
 MAX_DUMP_BYTES = 256 << 20
 
@@ -25,7 +28,7 @@ _JSON = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*\{")
 
 
 class DumpError(Exception):
-    """The folder cannot be analysed. The message is one line, for people."""
+    """What was given cannot be analysed. The message is one line, for people."""
 
 
 class StrayError(Exception):
@@ -47,16 +50,40 @@ class _DataOnly(pickle.Unpickler):
         raise StrayError
 
 
-def find(folder: Path, prefix: str = "") -> list[Candidate]:
-    """Every file in or below the folder whose name ends in a number, as a rank's does."""
-    if not folder.is_dir():
-        what = "is a file: name the folder that holds it" if folder.exists() else "does not exist"
-        raise DumpError(f"{folder} {what}")
+def gather(paths: Sequence[Path], unpack_to: Path) -> list[Path]:
+    """The files among these paths, below them and inside the archives among them."""
+    found: list[Path] = []
+    for index, path in enumerate(paths):
+        if not path.exists():
+            raise DumpError(f"{path} does not exist")
+        if path.name.lower().endswith(archives.SUFFIXES) and path.is_file():
+            try:
+                found += archives.unpack(path, unpack_to / str(index))
+            except archives.ArchiveError as error:
+                raise DumpError(f"{path} {error}") from None
+        else:
+            found += _below(path) if path.is_dir() else [path]
+    return [path for path in dict.fromkeys(found) if not path.name.startswith("._")]
+
+
+def _below(folder: Path) -> list[Path]:
+    """Through links too, since people link each node's folder into one place."""
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        folders[:] = [] if real in seen else sorted(folders)
+        found += [Path(parent, name) for name in sorted(names) if real not in seen]
+        seen.add(real)
+    return [path for path in found if path.is_file()]
+
+
+def candidates(paths: Sequence[Path], prefix: str = "") -> list[Candidate]:
+    """Those whose names end in a number, as a rank's does."""
     found = []
-    for path in folder.rglob("*"):
+    for path in paths:
         named = _NAME.fullmatch(path.name)
-        wanted = named and path.name.startswith(prefix) and not path.name.startswith("._")
-        if named and wanted and int(named[2]) < MAX_WORLD_SIZE and path.is_file():
+        wanted = path.name.startswith(prefix) and path.is_file()  # a pipe can be read only once
+        if named and wanted and int(named[2]) < MAX_WORLD_SIZE:
             found.append(Candidate(path, named[1], int(named[2])))
     return sorted(found, key=lambda each: (each.rank, each.path))
 

@@ -36,12 +36,16 @@ def _script(command: Sequence[str]) -> str:
     return script_name(next((word for word in words if word.endswith(".sh")), command[0]))
 
 
-def watched(url: str, job: str, roster: Path) -> dict[str, str]:
+def watched(server: dict[str, str], job: str, roster: Path) -> dict[str, str]:
+    """``server`` has the variables that lead to it."""
     env = {name: value for name, value in os.environ.items() if name != OWNER_VARIABLE}
-    return env | {
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get("PYTHONPATH")])),
-        "RANKWATCH_URL": url,
-        "RANKWATCH_JOB": job,
-        ROSTER_VARIABLE: str(roster),
-        "_RANKWATCH_WEBSOCKETS": str(Path(websockets.__file__).parent),
-    }
+    return (
+        env
+        | server
+        | {
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get("PYTHONPATH")])),
+            "RANKWATCH_JOB": job,
+            ROSTER_VARIABLE: str(roster),
+            "_RANKWATCH_WEBSOCKETS": str(Path(websockets.__file__).parent),
+        }
+    )

@@ -17,6 +17,7 @@ from rankwatch_server.views import models
 
 START_S = 60.0
 END_S = 3.0
+_NO_ANSWER = "it did not come up; `rankwatch serve` will show why"
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 # The job's folder comes off the path: its own files must not stand in for the server's imports.
@@ -31,32 +32,43 @@ class NoServerError(Exception):
 
 
 @contextlib.contextmanager
-def local_server(host: str, port: int) -> Iterator[tuple[str, bool]]:
-    """Gives the URL, and whether the server was started for this command."""
+def local_server(host: str, port: int) -> Iterator[tuple[str, str, bool]]:
+    """Gives the URL, its token, and whether the server was started for this command."""
     usual = Address("127.0.0.1" if host in ("0.0.0.0", "::") else host, port).url
     # Whoever holds the port may be another launch's server, started a moment before ours.
     for choice in (port, 0):
         if port and _answers(usual, must_admit=host not in _LOOPBACK):
-            yield usual, False
+            yield usual, "", False
             return
-        with _serving(choice) as said:
+        with _serving(choice, {}) as said:
             if said.startswith("http://"):
-                yield _adopt(*said.split("\t")), True
+                url, token, is_new = _read(*said.split("\t"))
+                if is_new:
+                    say(f"The dashboard asks for this token: {token}")
+                yield url, token, True
                 return
         if not said.startswith(f"port {port} is in use"):
             break
-    raise NoServerError(said or "it did not come up; `rankwatch serve` will show why")
+    raise NoServerError(said or _NO_ANSWER)
 
 
-def _adopt(url: str, token: str = "", is_new: str = "", own_file: str = "") -> str:
-    """The job and our own requests both take the token from the environment."""
-    if token:
-        os.environ["RANKWATCH_TOKEN"] = token
-    if is_new:
-        say(f"The dashboard asks for this token: {token}")
+@contextlib.contextmanager
+def own_server(host: str, port: int, db: str) -> Iterator[tuple[str, str]]:
+    """For one job. Another's on this node would end with that job, or be another user's."""
+    with _serving(port, {"RANKWATCH_HOST": host, "RANKWATCH_DB": db}) as said:
+        if said.startswith("http://"):
+            yield _read(*said.split("\t"))[:2]
+            return
+    if not said.startswith(f"port {port} is in use"):
+        raise NoServerError(said or _NO_ANSWER)
+    with own_server(host, 0, db) as found:
+        yield found
+
+
+def _read(url: str, token: str = "", is_new: str = "", own_file: str = "") -> tuple[str, str, bool]:
     if own_file:
         say(f"Another server is using the database, so this run is kept in {own_file}.")
-    return url
+    return url, token, bool(is_new)
 
 
 def _answers(url: str, *, must_admit: bool) -> bool:
@@ -76,7 +88,7 @@ def _answers(url: str, *, must_admit: bool) -> bool:
 
 
 @contextlib.contextmanager
-def _serving(port: int) -> Iterator[str]:
+def _serving(port: int, env: dict[str, str]) -> Iterator[str]:
     # In a session of its own, so that it outlives Ctrl-C and records how the job ended.
     process = subprocess.Popen(
         [sys.executable, "-c", _SERVE, str(port)],
@@ -85,6 +97,7 @@ def _serving(port: int) -> Iterator[str]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
         text=True,
+        env=os.environ | env,
     )
     assert process.stdin is not None
     assert process.stdout is not None

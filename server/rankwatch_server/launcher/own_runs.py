@@ -50,6 +50,14 @@ class OwnRuns:
     def detail(self, run: models.Run) -> models.RunDetail:
         return models.RunDetail.model_validate(self._get(f"runs/{run.id}"))
 
+    def close(self, run: models.Run, *, stop: bool = False) -> bool:
+        """Whether this command has the last word. With an older server, each does."""
+        try:
+            reply = self._client.post(f"/api/v1/runs/{run.id}/closing", params={"stop": stop})
+            return models.Closing.model_validate(reply.raise_for_status().json()).is_first
+        except UNANSWERED:
+            return True
+
     def _listed(self) -> list[models.Run]:
         return models.Runs.model_validate(self._get("runs", job=self._job, limit=1000)).runs
 

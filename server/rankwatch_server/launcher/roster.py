@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
+from rankwatch.transport.home import HomeError, HungError, ServerFile, server_file
+from rankwatch_server import home
 
 
 @dataclass(frozen=True)
@@ -19,15 +20,22 @@ class Member:
 
 
 @contextlib.contextmanager
-def new_roster() -> Iterator[Path]:
-    """Under the home folder if possible, since a cluster's other nodes can see that."""
-    try:
-        cache = platformdirs.user_cache_path("rankwatch", ensure_exists=True)
-        folder = tempfile.TemporaryDirectory(prefix="run-", dir=cache, ignore_cleanup_errors=True)
-    except OSError:
-        folder = tempfile.TemporaryDirectory(prefix="rankwatch-run-", ignore_cleanup_errors=True)
-    with folder as name:
+def new_roster(*, may_spread: bool) -> Iterator[Path]:
+    """In the shared folder if the command may start ranks on other nodes, and that is possible."""
+    folder = None
+    with contextlib.suppress(OSError):
+        if may_spread and not _hangs():
+            folder = tempfile.TemporaryDirectory("", "run-", home.prepared("rosters"), True)
+    with folder or tempfile.TemporaryDirectory("", "rankwatch-run-", None, True) as name:
         yield Path(name)
+
+
+def _hangs() -> bool:
+    try:
+        ServerFile(server_file()).read()
+    except HomeError as error:
+        return isinstance(error, HungError)
+    return False
 
 
 def members(roster: Path) -> dict[Member, str]:

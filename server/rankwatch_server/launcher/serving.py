@@ -1,7 +1,8 @@
 """The process of a server that the command has started.
 
 It prints its URL and token, or why it has none. It ends once its stdin is closed and nobody is
-connected, so it neither lingers after a killed command nor deserts a launch that relies on it.
+connected, so it neither lingers after a killed command nor deserts a launch that relies on it. A
+scheduler's SIGTERM reaches it together with the ranks, whose end it has yet to record.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ def main(port: int) -> None:
         is_new = "new" if server.token_is_new else ""
         print(server.url, server.token or "", is_new, own_file, sep="\t", flush=True)
         threading.Thread(target=_end_when_unused, args=(server,), daemon=True).start()
+        server.outlives_signals = True
         server.serve_forever()
 
 
@@ -43,6 +45,7 @@ def _start(port: int) -> tuple[Server, str]:
 def _end_when_unused(server: Server) -> None:
     os.read(sys.stdin.fileno(), 1)
     used_at = time.monotonic()
+    server.outlives_signals = False
     while True:
         runs = list(server.monitor.registry.runs.values())
         if server.server_state.connections:

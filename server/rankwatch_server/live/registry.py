@@ -7,13 +7,15 @@ import uuid
 from collections.abc import Callable
 
 from rankwatch.protocol import MAX_WORLD_SIZE, Hello, Reply
-from rankwatch_server.diagnosis.snapshot import Claim, Snapshot
+from rankwatch_server.diagnosis.snapshot import Allocation, Claim, Snapshot
 from rankwatch_server.ingest.capacity import Room
 from rankwatch_server.ingest.limits import MAX_LIVE_RANKS, MAX_LIVE_RUNS, RefusedError
 from rankwatch_server.live.run import LiveRun, Seat
 from rankwatch_server.settings import Settings
 
 MAX_CLAIMS = 64
+#: Slurm puts the end of an unlimited job a year ahead.
+MAX_LIMIT_S = 300 * 86_400
 #: The ranks of a very short job may each come and go before the next one connects.
 LATECOMER_S = 10.0
 
@@ -85,6 +87,10 @@ class Registry:
             self.unstored.remove(run_id := hello.run)
         snapshot = Snapshot(run_id, hello.job, hello.launch, hello.world_size, now)
         snapshot.interval_s = self.interval_s
+        if (job := hello.slurm) is not None and re.fullmatch("[0-9]{1,12}", job.id):
+            is_limited = job.left_s is not None and abs(job.left_s) < MAX_LIMIT_S
+            limit_at = now + (job.left_s or 0.0) if is_limited else None
+            snapshot.allocation = Allocation("slurm", job.id, limit_at=limit_at)
         return self.add(LiveRun(snapshot, self._settings, now))
 
     def _make_room(self, ranks: int) -> None:

@@ -46,6 +46,8 @@ class Seat:
     told_interval_s: float = 0.0
     offsets_told: int = 0
     asked_at: float = 0.0
+    #: It has been sent their text. Its next report shows that it lived to print that.
+    announcing: tuple[AlertRecord, ...] = ()
 
 
 class LiveRun:
@@ -84,6 +86,7 @@ class LiveRun:
         #: It has not been judged since it began to wait for its ranks.
         self._was_held = False
         self._lost_at = 0.0
+        self._is_closed = False
         self._views: dict[object, models.Run] = {}
         #: Called with a rank whose connection has just closed without a goodbye.
         self.on_loss: Callable[[LiveRun, RankFacts], None] = lambda run, facts: None
@@ -188,6 +191,11 @@ class LiveRun:
         facts.heard_at, facts.lost_at, facts.stale, self.has_news = now, None, False, True
         if report.evidence_holds or report.error or report.ending:
             self.stirred = True
+        if seat.announcing and report.ending is None:
+            for alert in seat.announcing:
+                alert.announced = True
+            seat.announcing = ()
+            self._views.clear()
         for seen in report.sightings:
             self.take_sighting(seen, now)
         if not self.has_communicated:
@@ -203,6 +211,13 @@ class LiveRun:
             seat.told_offset_s, seat.told_interval_s = clock.offset_s, self._interval_s
             seat.offsets_told += 1
             seat.send(Reply(facts.rank, None, self._interval_s, clock.offset_s))
+
+    def close(self, *, stop: bool) -> bool:
+        """True for the first of the job's commands to ask."""
+        is_first, self._is_closed = not self._is_closed, True
+        self.snapshot.stopped_for_hang |= stop
+        self.has_news = True
+        return is_first
 
     def take_sighting(self, seen: Sighting, now: float) -> None:
         """A rank that has been heard again meanwhile speaks for itself."""

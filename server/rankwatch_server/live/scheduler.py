@@ -20,6 +20,7 @@ from rankwatch_server.ingest.pacing import Pace
 from rankwatch_server.live.persistence import save, save_summary
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
+from rankwatch_server.live.slurm import Slurm
 from rankwatch_server.live.witnesses import Witnesses
 from rankwatch_server.notifying.notifier import Notifier
 from rankwatch_server.settings import Settings
@@ -72,7 +73,7 @@ class Scheduler:
         self.writer, self.notifier = writer, notifier
         self._schedules = weakref.WeakKeyDictionary[LiveRun, _Schedule]()
         self._pace = Pace(settings.interval_s, settings.max_reports_per_s)
-        self._witnesses = Witnesses()
+        self._witnesses, self._slurm = Witnesses(), Slurm()
         self._cpu_s = time.process_time()
         self._calm_gap_s = self._troubled_gap_s = JUDGE_EVERY_S
         self._is_behind = False
@@ -147,6 +148,7 @@ class Scheduler:
             try:
                 self._judge(run, schedule, now)
                 self._witnesses.attend(run, now)
+                self._slurm.attend(run, now)
                 failures = {f"the rule {n}": e for n, e in run.verdict.diagnosis.failures.items()}
             except Exception as error:  # it must not stop the judging of the other runs
                 failures = {_JUDGING: error}
@@ -217,7 +219,8 @@ class Scheduler:
         if listening:
             seat = run.seats[min(listening)]
             if text := notice(change, self.link(run), now):
-                seat.send(Reply(seat.facts.rank, notice=text))
+                seat.send(Reply(seat.facts.rank, want="report", notice=text))
+                seat.announcing += (change.alert,) * (change.event == "fired")
 
 
 def _gap_s(cost_s: float, share: float) -> float:

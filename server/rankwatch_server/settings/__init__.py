@@ -11,6 +11,8 @@ from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.settings.access import Access
 from rankwatch_server.settings.notifying import Notifying
 
+DEFAULT_DB = str(platformdirs.user_data_path("rankwatch") / "rankwatch.db")
+
 
 class _Server(BaseSettings):
     model_config = SettingsConfigDict(
@@ -20,7 +22,7 @@ class _Server(BaseSettings):
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(DEFAULT_PORT, ge=0, le=65535, description="The port; 0 picks a free one.")
     db: str = Field(
-        str(platformdirs.user_data_path("rankwatch") / "rankwatch.db"),
+        DEFAULT_DB,
         description="An SQLite file, or a database URL.",
     )
     full_history_s: float = Field(

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import re
+import sqlite3
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +15,7 @@ import filelock
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
 from rankwatch_server import resources
@@ -78,6 +83,48 @@ def open_database(location: str) -> sa.Engine:
     return engine
 
 
+@contextlib.contextmanager
+def opened_for_reading(location: str, *, upgraded: bool = True) -> Iterator[sa.Engine]:
+    """An SQLite file is left as it is, since a server may have it. An old one is read as a copy."""
+    with contextlib.ExitStack() as stack:
+        if "://" in location and not location.startswith("sqlite"):
+            engine = open_database(location)
+        else:
+            engine = _read_only(location)
+            stack.callback(engine.dispose)
+            if (
+                upgraded
+                and _revision(engine) != ScriptDirectory.from_config(_config()).get_current_head()
+            ):
+                copy = f"{stack.enter_context(tempfile.TemporaryDirectory())}/copy.db"
+                with engine.connect() as connection:
+                    connection.exec_driver_sql("VACUUM INTO ?", (copy,))
+                engine = open_database(copy)
+        stack.callback(engine.dispose)
+        yield engine
+
+
+def _read_only(location: str) -> sa.Engine:
+    try:
+        path = Path(_url(location).database or "")
+        path.stat()
+        uri = f"{path.as_uri()}?mode=ro"
+        engine = sa.create_engine(
+            "sqlite://",
+            creator=lambda: sqlite3.connect(uri, 10, uri=True, check_same_thread=False),
+            poolclass=sa.NullPool,
+        )
+        _revision(engine)
+    except (sa.exc.SQLAlchemyError, OSError, ValueError) as error:
+        raise StoreError(f"cannot read the database {location}: {reason(error)}") from None
+    return engine
+
+
+def _revision(engine: sa.Engine) -> object:
+    with engine.connect() as connection:
+        return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+
+
 def reason(error: Exception) -> str:
     cause = getattr(error, "orig", None) or getattr(error, "strerror", None) or error
     return str(cause).strip().partition("\n")[0]
@@ -141,9 +188,14 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     return engine
 
 
-def _migrate(engine: sa.Engine) -> None:
+def _config() -> Config:
     config = Config()
     config.set_main_option("script_location", str(resources.folder("alembic")).replace("%", "%%"))
+    return config
+
+
+def _migrate(engine: sa.Engine) -> None:
+    config = _config()
     with engine.begin() as connection:
         if engine.dialect.name == "postgresql":  # other servers may be starting too
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(LOCK_CLASS, 0)))

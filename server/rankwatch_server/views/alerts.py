@@ -51,4 +51,5 @@ def _text(job: str, run: str, alert: AlertRecord) -> dict[str, Any]:
         "expected_at": basics.maybe_moment(finding.expected_at),
         "blocks_since": basics.maybe_moment(finding.blocks_since),
         "stored": alert.stored,
+        "announced": alert.announced,
     }

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from rankwatch.protocol import Doing
 from rankwatch_server.diagnosis.findings import Cause, Kind, RankState, RunState, Severity
+from rankwatch_server.diagnosis.snapshot import EndedBy
 
 RankSet = Annotated[str, Field(description="Ranks as people write them.", examples=["0-2,4-7"])]
 AlertState = Literal["firing", "resolved"]
@@ -138,6 +139,7 @@ class AlertText(BaseModel):
         None, description="Since when it explains waiting ranks or a death; null if it does not."
     )
     stored: bool = Field(description="Committed to the database.")
+    announced: bool = Field(False, description="A rank has printed it in the job's own log.")
 
 
 class AlertBrief(AlertText):
@@ -159,6 +161,16 @@ class Alerts(BaseModel):
     problem: str | None = Field(None, description="Why stored alerts are missing from the list.")
 
 
+class Allocation(BaseModel):
+    """The scheduler's job that a run is part of."""
+
+    scheduler: str = Field(examples=["slurm"])
+    id: str
+    log: str = Field(description="The path of its output; empty if it is not known.")
+    limit_at: datetime | None = Field(description="When its time limit comes.")
+    ended_by: EndedBy | None = Field(description="Why the scheduler ended it, if it did.")
+
+
 class Run(BaseModel):
     id: str
     job: str
@@ -177,6 +189,8 @@ class Run(BaseModel):
     epoch_ends_at: datetime | None
     alert: AlertBrief | None = Field(description="The worst firing alert, or the run's cause.")
     trend: list[int] = Field(description="The leader's progress, evenly spaced over the run.")
+    allocation: Allocation | None = None
+    stopped_for_hang: bool = Field(False, description="`--stop-on-hang` has acted on it.")
 
 
 class Runs(BaseModel):
@@ -256,6 +270,10 @@ class RankDetail(Rank):
     gaps: list[str] = []
     error: RankError | None = None
     exit_code: int | None = None
+
+
+class Closing(BaseModel):
+    is_first: bool = Field(description="No other command had asked, so this one tells the user.")
 
 
 class Suspects(BaseModel):

@@ -7,6 +7,8 @@ from collections import defaultdict
 from rankwatch_server.alerts.lifecycle import AlertRecord
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import ADVISORY_KINDS
+from rankwatch_server.diagnosis.snapshot import Allocation
+from rankwatch_server.diagnosis.text.activity import MARK_BY_HAND
 from rankwatch_server.diagnosis.verdict import Verdict
 from rankwatch_server.views import alerts as alert_views
 from rankwatch_server.views import basics, models
@@ -45,6 +47,18 @@ def summary(
         ),
         alert=alert_views.brief(snapshot, headline) if headline else None,
         trend=trend,
+        allocation=snapshot.allocation and _allocation(snapshot.allocation),
+        stopped_for_hang=snapshot.stopped_for_hang,
+    )
+
+
+def _allocation(known: Allocation) -> models.Allocation:
+    return models.Allocation(
+        scheduler=known.scheduler,
+        id=known.id,
+        log=known.log,
+        limit_at=basics.maybe_moment(known.limit_at),
+        ended_by=known.ended_by,
     )
 
 
@@ -54,6 +68,9 @@ def detail(run: models.Run, verdict: Verdict, alerts: list[AlertRecord]) -> mode
     for facts in snapshot.ranks.values():
         for gap in facts.gaps:
             gaps[gap].append(facts.rank)
+    if verdict.situation.hides_collectives():
+        unseen = f"No framework that rankwatch observes is in use. {MARK_BY_HAND}"
+        gaps[unseen] = list(snapshot.ranks)
     return models.RunDetail(
         **dict(run),
         picture=picture(verdict.situation),

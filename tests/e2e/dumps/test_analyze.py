@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -173,3 +174,19 @@ def test_real_gloo_dumps(tmp_path, fault, expected):
         job.wait()
         assert verdict(job.folder, prefix="trace") == (expected, []), job.output()
         assert verdict(job.folder, prefix="json") == (expected, [])
+
+
+@pytest.mark.parametrize("form", ["files", "gztar", "zip", "links"])
+def test_dumps_as_files_in_an_archive_and_behind_links(form, dumps, tmp_path_factory):
+    other, given = tmp_path_factory.mktemp("other"), sorted(dumps.iterdir())
+    if form == "links":
+        (other / "node1").mkdir()
+        for path in given[4:]:
+            path.rename(other / "node1" / path.name)
+        (dumps / "node1").symlink_to(other / "node1")
+        (other / "node1" / "back").symlink_to(dumps)
+        given = [dumps]
+    elif form != "files":
+        given = [Path(shutil.make_archive(other / "dumps", form, dumps))]
+    analysis = analyse(*given)
+    assert ([x.finding.culprits for x in analysis.run.book.firing], analysis.notes) == ([[5]], [])

@@ -70,6 +70,15 @@ def test_a_run_moves_to_another_server_and_can_be_deleted(exported, own_server, 
     assert own_server.http.post("/api/v1/runs/import", content=path.read_bytes()).is_success
 
 
+def test_a_file_that_was_saved_again_with_sorted_keys(exported, own_server):
+    export = json.loads(gzip.decompress(exported[0].read_bytes()))
+    again = json.dumps(export, sort_keys=True, indent=1)
+    assert (
+        own_server.http.post("/api/v1/runs/import", content=again).json()["id"]
+        == exported[1]["run"]
+    )
+
+
 def test_a_damaged_file_is_refused_by_name_and_imports_nothing(exported, own_server, tmp_path):
     whole = exported[0].read_bytes()
 

@@ -62,7 +62,8 @@ VARIABLES |= {"PJRT_DEVICE": "CPU", "TPU_SKIP_MDS_QUERY": "1"}  # or XLA looks f
 
 
 def test_no_snippet_is_left_out():
-    assert text("frameworks.md").count("```python") == len(SETTINGS)
+    """The one for JAX runs with the launchers' tests."""
+    assert text("frameworks.md").count("```python") == len(SETTINGS) + 1
 
 
 @pytest.mark.parametrize("heading", SETTINGS)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import secrets
 from pathlib import Path
 
 from rankwatch.transport.url import is_token
+from rankwatch_server import home
 from rankwatch_server.api.configuring import SettingError
 from rankwatch_server.settings import Settings
 
+log = logging.getLogger("rankwatch")
+
 
 def choose(settings: Settings, *, exposed: bool) -> tuple[str | None, bool]:
-    """The token, and whether it was generated just now, so that nobody knows it yet."""
+    """The token, and whether it is of our own making, so that the user must be shown it."""
     if settings.token is not None:
         return settings.token, False
     if settings.token_file:
@@ -22,7 +26,16 @@ def choose(settings: Settings, *, exposed: bool) -> tuple[str | None, bool]:
             raise SettingError(
                 f"cannot use the token file {settings.token_file}: {error.strerror}"
             ) from None
-    return (_generate(), True) if exposed else (None, False)
+    if not exposed:
+        return None, False
+    try:
+        file = home.prepared() / "token"
+        if not file.exists():
+            home.write_once(file, f"{_generate()}\n")
+        return _kept_in(file)[0], True
+    except OSError as error:
+        log.warning("cannot keep the token in %s (%s)", home.path(), error.strerror)
+        return _generate(), True
 
 
 def _kept_in(path: Path) -> tuple[str, bool]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rankwatch_server.diagnosis.findings import Finding
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.snapshot import RankFacts
-from rankwatch_server.diagnosis.text.no_progress import text
+from rankwatch_server.diagnosis.text.no_progress import text, timed_out
 from rankwatch_server.diagnosis.waits.graph import (
     waiters_of,
 )
@@ -39,6 +39,21 @@ def find(situation: Situation) -> Finding | None:
         blocks_since=since,
         harm=situation.now - max(facts.stood_at for facts in live),
         **text(situation, stopped_s),
+    )
+
+
+def find_in_log(situation: Situation) -> Finding | None:
+    """Ranks have timed out, and too many others have left no line for one to stand out."""
+    waits = [wait for wait in situation.graph.waits if wait.unobserved]
+    if not situation.snapshot.from_log or not waits:
+        return None
+    return Finding(
+        kind="no_progress",
+        severity="critical",
+        culprits=[],
+        waiting=waiters_of(waits),
+        blocks_since=situation.since(waits),
+        **timed_out(situation, waits[0]),
     )
 
 

@@ -174,6 +174,8 @@ def _everyone_idle(situation: Situation) -> Finding | None:
     unwakeable = all(f.report.activity.doing in ("lock", "debugger", "input") for f in live)
     if idle_s < max(*map(situation.idle_s, live), 0.0 if in_loop or unwakeable else critical_s):
         return None
+    if situation.hides_collectives() and not (unwakeable or situation.has_counted()):
+        return None  # for all that is known, it trains on an accelerator
     odd = say.rarest(situation)
     return Finding(
         kind="rank_stalled",

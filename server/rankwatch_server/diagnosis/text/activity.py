@@ -29,6 +29,11 @@ IDLING: dict[Doing, str] = {
 }
 _SEEN = {"stopped": "stopped by a signal or a debugger", "kernel": "stuck in the kernel"}
 
+MARK_BY_HAND = (
+    "To have a stalled rank named, put `with rankwatch.collective(name):` around the call that "
+    "waits for all ranks, and call `rankwatch.step()` after each step."
+)
+
 
 def describe(situation: Situation, rank: int) -> str:
     """Completes "rank 3 is …"."""
@@ -68,7 +73,8 @@ def stuck(situation: Situation, facts: RankFacts) -> str:
     if facts.rank in situation.graph.devices.stopped:
         return "stuck on the device"
     if situation.snapshot.recorded:
-        return "missing from the dumps" if silent else "outside any collective"
+        missing = "probably stuck" if situation.snapshot.from_log else "missing from the dumps"
+        return missing if silent else "outside any collective"
     if not silent:
         return idling(facts)
     seen = facts.seen(situation.now)

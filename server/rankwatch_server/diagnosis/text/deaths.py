@@ -41,17 +41,22 @@ def text(situation: Situation, first: RankFacts, culprits: list[int], waits: lis
     elif seen.signal in CRASHES:
         death = _crashed(first, seen, waits)
     else:
-        death = _killed(first, seen, was)
+        death = _killed(first, seen, was, from_log=situation.snapshot.from_log)
     return Text(
         summary=headline(situation, f"{words.ranks(culprits)} {death.what}", waits, culprits),
         why=words.sentences(
-            f"rank {first.rank} (pid {first.pid} on {first.host}) {death.why}",
+            f"rank {first.rank}{_process(first)} {death.why}",
             earlier(situation, culprits),
         ),
         next=death.cure,
         location=first.where,
         cause=death.cause,
     )
+
+
+def _process(facts: RankFacts) -> str:
+    parts = [f"pid {facts.pid}"] * bool(facts.pid) + [f"on {facts.host}"] * bool(facts.host)
+    return f" ({' '.join(parts)})" if parts else ""
 
 
 def _unseen(facts: RankFacts, was: str, waits: list[Wait]) -> _Death:
@@ -91,18 +96,26 @@ def _crashed(facts: RankFacts, seen: Sighting, waits: list[Wait]) -> _Death:
     inside = f", inside {inner.function}" if inner else ""
     where = f"{words.at(facts.where)}{inside}"
     if not seen.frames:
-        where = f". It left no stack, and was last seen{words.at(facts.where) or ' running'}"
+        last = f", and was last seen{words.at(facts.where)}" if facts.where else ""
+        where = f"{when(facts)}. It left no stack{last}"
+    else:
+        where += f",{when(facts)}" if when(facts) else ""
     return _Death(
         "crashed",
         f"crashed with {seen.signal}{words.at(facts.where) * bool(seen.frames)}",
-        f"died of {seen.signal}{where}{',' * bool(when(facts))}{when(facts)}",
+        f"died of {seen.signal}{where}",
         CRASHES[seen.signal],
     )
 
 
-def _killed(facts: RankFacts, seen: Sighting, was: str) -> _Death:
+def _killed(facts: RankFacts, seen: Sighting, was: str, *, from_log: bool) -> _Death:
     if seen.out_of_memory:
-        why = words.sentences("the kernel's count of such kills rose as it went", memory.use(facts))
+        proof = (
+            "Slurm has logged that"
+            if from_log
+            else "the kernel's count of such kills rose as it went"
+        )
+        why = words.sentences(proof, memory.use(facts))
         return _Death(
             "out_of_memory",
             f"{was} killed for lack of memory",
@@ -112,7 +125,10 @@ def _killed(facts: RankFacts, seen: Sighting, was: str) -> _Death:
     by = f" by {seen.signal}" if seen.signal else ""
     # A userspace killer, such as Slurm's or systemd's, leaves the kernel's count alone.
     pressure = memory.pressure(facts) if seen.signal in ("", "SIGKILL") else None
-    why = words.sentences("the kernel has counted no kill for memory", pressure)
+    proof = "the kernel has counted no kill for memory"
+    if from_log:
+        proof = "the log does not say by whom; a SIGKILL is most often for lack of memory"
+    why = words.sentences(proof, pressure)
     return _Death(
         "killed",
         f"{was} killed{by}{', probably for memory' if pressure else ''}",

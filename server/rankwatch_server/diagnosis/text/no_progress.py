@@ -8,6 +8,7 @@ from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Text
 from rankwatch_server.diagnosis.situation import Situation
 from rankwatch_server.diagnosis.text import activity as doing
+from rankwatch_server.diagnosis.waits.graph import Wait
 
 
 def text(situation: Situation, stopped_s: float) -> Text:
@@ -39,4 +40,20 @@ def text(situation: Situation, stopped_s: float) -> Text:
             "`with rankwatch.phase(name, expect_s=…)`",
         ),
         location=first.where,
+    )
+
+
+def timed_out(situation: Situation, wait: Wait) -> Text:
+    number = f" #{wait.op.number}" * (wait.op.number > 1)
+    how = "timed out" if wait.timed_out else "lost a peer"
+    return Text(
+        summary=words.sentence(
+            f"{words.ranks(sorted(wait.waiters))} {how} in {situation.inside(wait)}{number}"
+        ),
+        why=words.sentence(
+            f"{words.ranks(wait.unobserved)} left no line on it. The rank that never came is "
+            "probably among them, but the launcher may have ended others before they could log"
+        ),
+        next="Give the logs of all nodes, or run again with `rankwatch.watch()`.",
+        location=wait.op.site,
     )

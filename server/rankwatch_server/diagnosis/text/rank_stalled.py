@@ -87,6 +87,10 @@ def _by_idling(situation: Situation) -> dict[str, list[int]]:
 
 def everyone_idle(situation: Situation, odd: RankFacts) -> Text:
     stall = explain(situation, odd)
+    if situation.hides_collectives():
+        summary = f"every rank is idle: {_who_does_what(_by_idling(situation))}"
+        unknown = "their collectives are not observed, so some may be waiting for the others"
+        return _text(stall._replace(cure=doing.MARK_BY_HAND), summary, unknown)
     summary = f"every rank is idle outside any collective: {_who_does_what(_by_idling(situation))}"
     if stall.is_proven:
         return _text(stall, summary, "no rank waits for another, so no timeout will end this")

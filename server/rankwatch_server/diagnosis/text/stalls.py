@@ -28,6 +28,10 @@ _CURES: dict[Doing, str] = {
     "closing": "Have all ranks finish their collectives before any of them shuts down.",
 }
 EXPECTED = "If the wait is intended, declare it: `with rankwatch.phase(name, expect_s=…)`."
+_WATCH = (
+    "Read what rank {rank} printed last. A {source} has no stacks: to get the line and the cause, "
+    "run again with `rankwatch.watch()`."
+)
 _SPINS = "it has not left that line, as when it waits for its GPU or is in one long native call"
 _GENERAL_CURE = f"Check what this line is waiting for, and whether it can ever happen. {EXPECTED}"
 _CAUSES: dict[Doing, Cause] = {
@@ -201,8 +205,17 @@ def _explain_device(situation: Situation, facts: RankFacts) -> Stall:
 
 def _explain_record(situation: Situation, facts: RankFacts) -> Stall:
     wait = max(situation.graph.holding[facts.rank], key=lambda each: len(each.waiters))
-    call = situation.inside(wait) + ("" if wait.op.peer is not None else f" (#{wait.op.number})")
+    is_numbered = wait.op.peer is None and (wait.op.number > 1 or not situation.snapshot.from_log)
+    call = situation.inside(wait) + f" (#{wait.op.number})" * is_numbered
     peers = words.ranks(sorted(wait.waiters), "waits", "wait")
+    source = "log" if situation.snapshot.from_log else "dump"
+    if situation.state(facts.rank) == "silent" and source == "log":
+        why = (
+            f"{words.ranks(sorted(wait.waiters))} gave up on {call}{words.at(wait.op.site)}, and "
+            f"rank {facts.rank} logged no timeout. So it probably never came, and was stuck or "
+            "busy in its own code"
+        )
+        return Stall(None, why, _WATCH.format(rank=facts.rank, source=source), wait.op.site)
     if situation.state(facts.rank) == "silent":
         why = (
             f"rank {facts.rank} left no readable dump, and nothing else explains why {peers} in "
@@ -218,8 +231,5 @@ def _explain_record(situation: Situation, facts: RankFacts) -> Stall:
         f"its last operation was {words.operation(last)}{words.at(last.site)}" if last else None,
         "so it stopped in its own code: in its loader, on a lock, out of data or in an exception",
     )
-    cure = (
-        f"Read rank {facts.rank}'s log. A dump has no stacks: to get the line and the cause, run "
-        "again with `rankwatch.watch()`."
-    )
+    cure = _WATCH.format(rank=facts.rank, source=source)
     return Stall(None, why, cure, last.site if last else None)

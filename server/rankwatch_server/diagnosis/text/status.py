@@ -6,10 +6,18 @@ from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import ENDED_STATES, RunState
 from rankwatch_server.diagnosis.run_state import is_quiet
 from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.snapshot import EndedBy
 from rankwatch_server.diagnosis.text import activity
 from rankwatch_server.diagnosis.waits.graph import waiters_of
 
 AWAITING_RANKS = "The server was away, and waits for the ranks to connect again."
+_ENDED_BY: dict[EndedBy, str] = {
+    "time_limit": "Slurm ended the job at its time limit",
+    "preemption": "Slurm pre-empted the job",
+    "cancellation": "the job was cancelled with scancel",
+    "node_failure": "Slurm ended the job because a node failed",
+    "memory": "a process of the job was killed at Slurm's memory limit",
+}
 
 
 def describe(situation: Situation, state: RunState, last_wait: str) -> str:
@@ -41,6 +49,10 @@ def known_wait(situation: Situation) -> str:
 
 
 def _ending(situation: Situation, state: RunState, last_wait: str) -> str:
+    ended_by = (job := situation.snapshot.allocation) and job.ended_by
+    if situation.snapshot.from_log:
+        alone = "; the log shows no fault before that" * (ended_by != "memory")
+        return _ENDED_BY[ended_by] + alone if ended_by else "the log names no rank at fault"
     if situation.snapshot.recorded:
         unfinished = "operations are unfinished, but the dumps do not show why"
         return unfinished if situation.graph.waits else "no rank waits for another in these dumps"
@@ -51,12 +63,14 @@ def _ending(situation: Situation, state: RunState, last_wait: str) -> str:
         return f"exported{after}, before it had ended"
     if state == "finished":
         return f"finished{after}"
+    blame = f", when {last_wait}" if last_wait else "; no rank is to blame"
+    if ended_by:
+        return f"{_ENDED_BY[ended_by]}{',' * bool(after)}{after}{blame}"
     if state == "failed":
         first = next(f for f in situation.departed if situation.state(f.rank) == "failed")
         return f"rank {first.rank} {activity.describe(situation, first.rank)}{after}"
     if any(facts.stale for facts in ranks):
         return "the server lost track of the ranks, so how the job ended is not known"
-    blame = f", when {last_wait}" if last_wait else "; no rank is to blame"
     if any(facts.report.error for facts in ranks):
         return f"interrupted{after}{blame}"
     return f"every rank went at once{after}, as when a job is cancelled{blame}"
@@ -73,6 +87,8 @@ def _activity(situation: Situation, state: RunState) -> str:
         return f"no rank has reported for {words.duration(situation.now - heard_at)}"
     if state == "starting" and len(situation.ranks) < snapshot.world_size:
         return f"starting: {len(situation.ranks)} of {snapshot.world_size} ranks have reported"
+    if state == "starting" and situation.hides_collectives():
+        return f"all {snapshot.world_size} ranks are there, but no step or collective is observed"
     if graph.roots:
         root = next((r for r in graph.roots if situation.state(r) == "busy"), graph.roots[0])
         waiting = words.ranks(waiters_of(graph.behind(graph.roots)), "waits", "wait")

@@ -1,4 +1,4 @@
-"""For a witness that is no rank, such as ``rankwatch run``: whom to look at, and what it saw."""
+"""For ``rankwatch run``: whom to look at, what it saw, and which node has the last word."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from rankwatch_server.ingest.limits import MAX_MESSAGE_BYTES
 from rankwatch_server.live import witnesses
 from rankwatch_server.views import models
 
-router = APIRouter(prefix="/runs", tags=["witnesses"])
+router = APIRouter(prefix="/runs", tags=["launchers"])
 
 
 @router.get("/{run_id}/suspects", responses=NOT_FOUND)
@@ -37,3 +37,9 @@ async def add_sightings(monitor: CurrentMonitor, run: CurrentRun, request: Reque
         raise HTTPException(409, "This server does not judge that run any more.")
     for seen in sightings:
         run.take_sighting(seen, clocks.now())
+
+
+@router.post("/{run_id}/closing", responses=NOT_FOUND)
+async def close_run(run: CurrentRun, stop: bool = False) -> models.Closing:
+    """With `stop`, each of the job's commands that has `--stop-on-hang` ends its own ranks."""
+    return models.Closing(is_first=run.close(stop=stop))

@@ -1,0 +1,176 @@
+"""``rankwatch show`` and ``rankwatch report``"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rankwatch_server.cli.errors import complain, fail
+from rankwatch_server.cli.remote import RemoteError, Token, UnreachableError, Url, detail_of
+
+if TYPE_CHECKING:
+    import httpx
+
+    from rankwatch_server.cli.finding import Found
+    from rankwatch_server.sharing.screen import View
+
+Name = Annotated[
+    str,
+    typer.Argument(
+        metavar="[RUN or JOB]",
+        show_default=False,
+        help="A run's id, a job's name, or its number in Slurm. By default the newest run.",
+    ),
+]
+Db = Annotated[str, typer.Option(show_default=False, help="Read this database, with no server.")]
+
+FOLLOW_EVERY_S = 1.0
+MAX_ROWS = 1000
+#: For a pipe or a file: wide enough for a line each.
+PIPED_WIDTH = 400
+
+
+def show(
+    name: Name = "",
+    db: Db = "",
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON; with --follow, a line each.")
+    ] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Stay until the run ends.")
+    ] = False,
+    url: Url = "",
+    token: Token = "",
+) -> None:
+    """Show one run: its verdict, ranks, loaders, waits and stacks."""
+    from rich.console import Console
+    from rich.live import Live
+
+    from rankwatch_server.sharing.screen import render
+
+    console = Console()
+    console.width = console.width if console.is_terminal else PIPED_WIDTH
+    views = _views(name, url, token, db, follow=follow)
+    with contextlib.suppress(KeyboardInterrupt):
+        if follow and console.is_terminal and not as_json:
+            with Live(console=console, auto_refresh=False) as live:
+                for view in views:
+                    live.update(render(view), refresh=True)
+            return
+        for view in _changes(views):
+            if as_json:
+                typer.echo(_as_json(view, indent=None if follow else 2))
+                continue
+            with console.capture() as captured:
+                console.print(render(view))
+            typer.echo("\n".join(line.rstrip() for line in captured.get().split("\n")), color=True)
+
+
+def report(
+    name: Name = "",
+    db: Db = "",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default JOB-ID.html.")
+    ] = None,
+    url: Url = "",
+    token: Token = "",
+) -> None:
+    """Write a run's dashboard to one HTML file, which opens with no server."""
+    from rankwatch_server.cli import finding
+    from rankwatch_server.sharing import page
+
+    found = finding.one(name, finding.sources(url, token, db))
+    with _opened(found) as client:
+        text = page.of(client, found.run.id)
+    path = (output or Path()).expanduser()
+    path = path / page.file_name(found.run.job, found.run.id) if path.is_dir() else path
+    try:
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        fail(f"cannot write {path}: {error.strerror}")
+    typer.echo(path, err=path == Path("/dev/stdout"))
+
+
+@contextlib.contextmanager
+def _opened(found: Found) -> Iterator[httpx.Client]:
+    import httpx
+
+    from rankwatch_server.cli import finding
+    from rankwatch_server.store.database import StoreError
+
+    try:
+        with finding.client_of(found.source) as client:
+            yield client
+    except httpx.HTTPStatusError as error:
+        raise RemoteError(detail_of(error.response) or str(error).partition("\n")[0]) from None
+    except httpx.HTTPError as error:
+        raise UnreachableError(f"cannot reach {found.source.url} ({error})") from None
+    except StoreError as error:
+        raise RemoteError(str(error)) from None
+
+
+def _views(name: str, url: str, token: str, db: str, *, follow: bool) -> Iterator[View]:
+    """A job's own server ends with the job, and then its database has the rest."""
+    from rankwatch_server.cli import finding
+
+    found, is_lost = finding.one(name, finding.sources(url, token, db)), False
+    while True:
+        try:
+            if is_lost:
+                found = finding.one(found.run.id, finding.sources(url, token, db))
+            with _opened(found) as client:
+                while True:
+                    yield (view := _view(client, found))
+                    if not follow or view.run.ended_at or (view.is_stored and not db):
+                        return
+                    is_lost = False
+                    time.sleep(FOLLOW_EVERY_S)
+        except UnreachableError as error:
+            if not follow:
+                raise
+            if not is_lost and url:
+                complain(error)
+            is_lost = True
+            time.sleep(FOLLOW_EVERY_S)
+
+
+def _view(client: httpx.Client, found: Found) -> View:
+    from rankwatch_server.sharing.screen import View
+    from rankwatch_server.views import models
+
+    def get(path: str, **query: str | int) -> Any:
+        return client.get(f"/api/v1/{path}", params=query).raise_for_status().json()
+
+    run = models.RunDetail.model_validate(get(path := f"runs/{found.run.id}"))
+    alert = get(f"alerts/{run.alert.id}") if run.alert and run.ended_at else None
+    return View(
+        run,
+        models.Ranks.model_validate(get(f"{path}/ranks", order="trouble", limit=MAX_ROWS)),
+        models.Stacks.model_validate(get(f"{path}/stacks")),
+        is_stored=bool(found.source.db),
+        evidence=alert and models.Alert.model_validate(alert).evidence,
+    )
+
+
+def _changes(views: Iterator[View]) -> Iterator[View]:
+    shown = None
+    for view in views:
+        run = view.run
+        standing = run.state, run.quiet, run.alert and (run.alert.id, run.alert.severity)
+        if standing != shown:
+            yield view
+        shown = standing
+
+
+def _as_json(view: View, indent: int | None) -> str:
+    more = {
+        "ranks": view.ranks.model_dump(mode="json")["ranks"],
+        "stacks": view.stacks.model_dump(mode="json"),
+    }
+    return json.dumps(view.run.model_dump(mode="json") | more, indent=indent)

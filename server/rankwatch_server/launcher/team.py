@@ -1,0 +1,109 @@
+"""Tells whether a command is part of a job on a cluster, and what its part is."""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+_SPREADERS = ("srun", "mpirun", "mpiexec", "deepspeed", "horovodrun")
+_HOST_FLAGS = ("-H", "-host", "--host", "-hosts", "--hosts", "-hostfile", "--hostfile")
+
+
+class Team(NamedTuple):
+    """The ``rankwatch run`` commands of one job, which work out the same key by themselves."""
+
+    key: str
+    size: int = 1
+    #: This one is to find or start the server.
+    leads: bool = True
+    #: All of them print to one log.
+    shares_a_log: bool = True
+
+
+def of(command: Sequence[str], env: Mapping[str, str]) -> Team | None:
+    """None for a job on this machine alone."""
+    team = _of_tasks(env) or _of_nodes(command, env) or _of_one(command, env)
+    return team and team._replace(key=re.sub(r"[^\w.-]+", "-", team.key, flags=re.ASCII)[:120])
+
+
+def _slurm_job(env: Mapping[str, str]) -> str:
+    names = ("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_RESTART_COUNT")
+    return "-".join(["slurm", *(env[name] for name in names if env.get(name))])
+
+
+def _of_tasks(env: Mapping[str, str]) -> Team | None:
+    if (size := _number(env.get("OMPI_COMM_WORLD_SIZE"))) > 1 and "PMIX_NAMESPACE" in env:
+        return Team(f"mpi-{env['PMIX_NAMESPACE']}", size, env.get("OMPI_COMM_WORLD_RANK") == "0")
+    if (size := _number(env.get("SLURM_STEP_NUM_TASKS"))) > 1:
+        key = f"{_slurm_job(env)}.{env.get('SLURM_STEP_ID', '')}"
+        return Team(key, size, env.get("SLURM_PROCID") == "0")
+    return None
+
+
+def _of_nodes(command: Sequence[str], env: Mapping[str, str]) -> Team | None:
+    """By the flags of torchrun, Accelerate or DeepSpeed, or by the variables that torch reads."""
+    if os.path.basename(command[0]) == "srun":
+        return None
+    flags = _flags(command)
+
+    def given(*names: str) -> str:
+        found = (flags.get(name) or env.get(f"PET_{name.upper()}") for name in names)
+        return next(filter(None, found), "")
+
+    size = _number(given("nnodes", "num_machines").rpartition(":")[2])
+    host = given("master_addr", "main_process_ip") or env.get("MASTER_ADDR", "")
+    port = given("master_port", "main_process_port") or env.get("MASTER_PORT", "")
+    index = given("node_rank", "machine_rank")
+    if size <= 1 and not _is_loopback(host):
+        size, index = _number(env.get("WORLD_SIZE")), env.get("RANK") or env.get("NODE_RANK", "")
+        size *= bool(index)
+    if size <= 1:
+        return None
+    place = given("rdzv_endpoint") or f"{host}:{port}"
+    is_static = given("rdzv_backend") in ("", "static")
+    leads = _number(index) == 0 if is_static else _is_this_host(place)
+    return Team(f"{place}-{given('rdzv_id')}".strip("-"), size, leads, "SLURM_JOB_ID" in env)
+
+
+def _of_one(command: Sequence[str], env: Mapping[str, str]) -> Team | None:
+    own = f"{socket.gethostname()}-{os.getpid()}"
+    if "SLURM_JOB_ID" in env:
+        return Team(f"{_slurm_job(env)}-{own}")
+    program, words = os.path.basename(command[0]), {x.partition("=")[0] for x in command}
+    spreads = program in _SPREADERS and (program == "srun" or not words.isdisjoint(_HOST_FLAGS))
+    return Team(own) if spreads else None
+
+
+def _flags(command: Sequence[str]) -> dict[str, str]:
+    """The launcher's, which come before the script's name."""
+    flags: dict[str, str] = {}
+    for word, following in zip(command, [*command[1:], ""], strict=True):
+        if word.endswith(".py"):
+            break
+        if word.startswith("--"):
+            name, has_value, value = word[2:].partition("=")
+            flags.setdefault(name.replace("-", "_"), value if has_value else following)
+    return flags
+
+
+def _number(text: str | None) -> int:
+    return int(text) if text and text.strip().isdecimal() else 0
+
+
+def _is_loopback(host: str) -> bool:
+    return host in ("", "localhost", "::1") or host.startswith("127.")
+
+
+def _is_this_host(endpoint: str) -> bool:
+    """The node that hosts torch's store for the rendezvous: only it can bind that address."""
+    try:
+        family, *_, place = socket.getaddrinfo(urlsplit(f"//{endpoint}").hostname, 0)[0]
+        with socket.socket(family) as probe:
+            probe.bind(place)
+    except (OSError, ValueError):
+        return False
+    return True
