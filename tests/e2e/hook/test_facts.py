@@ -84,3 +84,10 @@ def test_an_exception_that_is_handled_in_passing_is_not_reported(tmp_path):
     with Listener() as listener, Job(SCRIPTS / "handles_errors.py", 1, listener.url, tmp_path):
         reports = [listener.next_report(lambda r: r.get("quiet_s", 0) > 1) for _ in range(3)]
     assert [report.get("error") for report in reports] == [None] * 3
+
+
+def test_the_gpus_memory_is_read_once_the_job_uses_cuda(server, launch):
+    job = launch(SCRIPTS / "allocates.py", 1)
+    rank = seen(server, job, when=lambda rank: (rank["memory"] or {}).get("gpu_allocated"))
+    assert (rank["memory"]["gpu_allocated"], rank["memory"]["gpu_reserved"]) == (300, 512)
+    assert not any("cuda_memory" in gap for gap in rank["gaps"])

@@ -1,0 +1,25 @@
+"""Steps for ever beside a stand-in for CUDA's allocator, which is in use from the 40th step."""
+
+import itertools
+import time
+
+import torch
+
+import rankwatch
+
+rankwatch.watch()
+weight = torch.nn.Parameter(torch.zeros(1))
+optimizer = torch.optim.SGD([weight], lr=0.1)
+
+
+def stats():
+    assert step >= 40, "asking would have initialised CUDA"
+    sizes = {"allocated_bytes": 300 << 20, "reserved_bytes": 512 << 20}
+    return {name: {"all": {"current": size}} for name, size in sizes.items()}
+
+
+step = 0
+torch.cuda.is_initialized, torch.cuda.memory_stats_as_nested_dict = lambda: step >= 40, stats
+for step in itertools.count():  # noqa: B007
+    time.sleep(0.05)
+    optimizer.step()
