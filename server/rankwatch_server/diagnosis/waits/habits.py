@@ -41,10 +41,16 @@ class _View:
         self.form = _form(self.op)
         self.past = [_form(x) for x in recent if _precedes(x, self.op)]
         #: Its stack and counts show it at this operation only if it has not got past it.
-        is_there = self.facts.report.evidence_holds and self.op.state != "done"
+        is_there = self.facts.report.evidence_holds and not self._has_got_past()
         self.frames = training_frames(self.facts) if is_there else []
         self.batches = self.facts.report.batches if is_there else None
         self.is_overdue = is_there and evidence is not None and evidence.step_is_overdue
+
+    def _has_got_past(self) -> bool:
+        """The root of a broadcast can finish it alone, and then waits in that line's next."""
+        pending = self.facts.evidence.pending if self.facts.evidence else []
+        stays = any(x.site and place_of(x.site) == place_of(self.op.site) for x in pending)
+        return self.op.state == "done" and not stays
 
     def has_run(self, op: Op) -> bool:
         """Whether it had called from that operation's line before."""
