@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / ".venv" / "integrations"
 
-_ONLY_FOR_SLOW_TESTS = ("ray",)
+_ONLY_FOR_SLOW_TESTS = ("launchers", "mxnet", "ray", "xla")
 _FOR_BUILDS = {"DS_ACCELERATOR": "cpu", "DS_BUILD_OPS": "0"}
 _FOR_PROGRAMS = "cloudpickle", "gevent", "websockets"
 #: Packages from conda-forge, then from PyPI. With none of the first, it adds to this environment,
@@ -48,7 +48,7 @@ RECIPES = {
 
 def variables(name):
     """What a job needs to run in that environment, with the checkout's hook."""
-    assert _is_built(name), f"run `make test-integrations`, which builds the {name} environment"
+    assert _is_built(name), f"run `make test-integrations` or `test-slow` to build {name}"
     programs = FOLDER / name / "bin"
     return {
         "PYTHON": str(programs / "python"),

@@ -9,7 +9,7 @@ import pytest
 from tests.e2e.hook.babbling import Babbler
 from tests.e2e.hook.cues import SCRIPTS, cue, noted
 from tests.support.job import Job
-from tests.support.processes import free_port, wait_until
+from tests.support.processes import PATIENCE_S, free_port, wait_until
 from tests.support.server import Server
 
 #: Python 3.12 warns of a fork in any process with threads, which torch's own make this one.
@@ -102,7 +102,7 @@ def test_a_complaint_with_nowhere_to_go(compare, words):
 
 def forked(launch, script, name, **env):
     job = launch(SCRIPTS / script, 1, env)
-    assert job.processes[0].wait() == 0, job.output()
+    assert job.processes[0].wait(10 * PATIENCE_S) == 0, job.output()
     return job, noted(job, name)
 
 

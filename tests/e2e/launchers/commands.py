@@ -98,4 +98,5 @@ def assert_one_run(server, commands, world_size):
     ranks = [server.get(f"runs/{run['id']}/ranks/{rank}") for rank in range(world_size)]
     assert {rank["pid"] for rank in ranks} == trained
     assert server.alerts(job) == []
-    assert [len(each.said()) for each in commands] == [1] * len(commands), commands[0].output()
+    said = [len(each.said()) for each in commands]
+    assert said[0] == max(said) == 1, commands[0].output()

@@ -125,13 +125,15 @@ def test_it_starts_a_server_keeps_the_evidence_and_ends_with_the_verdict(run, tm
 
     assert job.wait() == 1
     assert job.said()[0].endswith("/?job=loop")
-    ending = job.output().splitlines()[-5:]
+    ending = job.output().splitlines()[-6:]
     assert "rank_gone: Rank 0 raised ValueError" in ending[0]
     assert "loop.py" in ending[3]
+    with open(ending[4].partition("Report: ")[2]) as report:
+        assert "Rank 0 raised ValueError" in report.read()
     wait_until(lambda: not any(map(is_alive, started)), "the server to end")
     with Server(tmp_path) as later:
         (alert,) = later.alerts("loop")
-        assert ending[4].endswith(alert["run"])
+        assert ending[5].endswith(alert["run"])
 
 
 def test_a_second_command_shares_the_server_which_outlasts_the_first(run):
@@ -145,7 +147,7 @@ def test_a_second_command_shares_the_server_which_outlasts_the_first(run):
     second.release()
 
     assert second.wait() == 1
-    assert "Rank 0 raised ValueError" in second.said()[-5]
+    assert "Rank 0 raised ValueError" in second.said()[-6]
     assert f":{env['RANKWATCH_PORT']}/" in second.said()[-1]
 
 

@@ -115,10 +115,12 @@ def mxnet(start, **env):
 
 
 @pytest.mark.parametrize("api", ["gluon", "module"])
+@pytest.mark.slow
 def test_mxnet_healthy(server, start, api):
     assert_silent(server, mxnet(start, API=api, BATCHES="60", READS="1"), 2, 60)
 
 
+@pytest.mark.slow
 def test_mxnet_async_may_be_uneven(server, start):
     job = mxnet(start, API="gluon", BATCHES="40", STORE="dist_async", READS="1")
     assert_silent(server, job, 2, 60)
@@ -127,6 +129,7 @@ def test_mxnet_async_may_be_uneven(server, start):
 @pytest.mark.parametrize(
     "env", [{"READS": "1"}, {"API": "module"}, {}, {"LATE": "1"}], ids=lambda env: "".join(env)
 )
+@pytest.mark.slow
 def test_mxnet_hangs_at_its_very_end(server, start, env):
     job = mxnet(start, **{"API": "gluon", "BATCHES": "40"} | env)
     alert = assert_named(server, job, "rank_exhausted", [1], "uneven_loaders")
@@ -140,10 +143,12 @@ def xla(start, **env):
 
 
 @pytest.mark.parametrize(("reduces", "late"), [("each step", ""), ("at the end", "1")])
+@pytest.mark.slow
 def test_xla_healthy(server, start, reduces, late):
     assert_silent(server, xla(start, BATCHES="40", REDUCES=reduces, LATE=late), 2, 40)
 
 
+@pytest.mark.slow
 def test_xla_stream_that_runs_dry_is_named_before_the_abort(server, start):
     job = xla(start, BATCHES="25", REDUCES="each step")
     alert = assert_named(server, job, "rank_exhausted", [1])
@@ -152,6 +157,7 @@ def test_xla_stream_that_runs_dry_is_named_before_the_abort(server, start):
     assert alert["evidence"]["states"]["waiting"] == "0"
 
 
+@pytest.mark.slow
 def test_xla_unequal_step_markers(server, start):
     job = xla(start, BATCHES="25", REDUCES="at the end")
     alert = assert_named(server, job, "collective_mismatch", [1])

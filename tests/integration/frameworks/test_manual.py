@@ -66,7 +66,13 @@ def test_no_snippet_is_left_out():
     assert text("frameworks.md").count("```python") == len(SETTINGS) + 1
 
 
-@pytest.mark.parametrize("heading", SETTINGS)
+@pytest.mark.parametrize(
+    "heading",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (x[0] in ("mxnet", "xla")))
+        for name, x in SETTINGS.items()
+    ],
+)
 def test_the_snippet_runs_and_is_watched(heading, server, tmp_path):
     environment, ranks, prelude = SETTINGS[heading]
     script = tmp_path / "train.py"

@@ -66,7 +66,8 @@ def test_deepspeed_is_silent_under_its_own_launcher(host, env):
     assert shown["alerts"] == []
 
 
-@pytest.mark.parametrize("stage", [*(pytest.param(x, marks=pytest.mark.slow) for x in "12"), "3"])
+@pytest.mark.parametrize("stage", "123")
+@pytest.mark.slow
 def test_a_stream_that_runs_dry_under_zero(stage, server, launch, env):
     job = launch(JOBS / "on_deepspeed.py", 2, env | {"STAGES": stage, "FAULT": "1"})
     alert = server.wait_for_alert(job, "rank_exhausted")
@@ -98,6 +99,7 @@ def jax(server, tmp_path, env):
         job.kill()
 
 
+@pytest.mark.slow
 def test_jax_says_what_cannot_be_seen(server, jax):
     job = jax("for batch in batches: train_step(state, batch)\nthreading.Event().wait(3)")
     run = server.wait_for_run(job)
@@ -109,6 +111,7 @@ def test_jax_says_what_cannot_be_seen(server, jax):
     assert server.alerts(job) == []
 
 
+@pytest.mark.slow
 def test_the_manuals_snippet_names_a_stalled_jax_rank(server, jax):
     (snippet,) = snippets("frameworks.md", "python", "JAX")
     alert = server.wait_for_alert(jax(snippet, STALL="1"), "rank_stalled")
@@ -117,6 +120,7 @@ def test_the_manuals_snippet_names_a_stalled_jax_rank(server, jax):
     assert "Event().wait()" in alert["location"]["code"]
 
 
+@pytest.mark.slow
 def test_the_kubernetes_manifest_and_variables_are_valid(env, tmp_path):
     (variables,) = snippets("clusters.md", "yaml")
     head = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - name: a\n"

@@ -1,5 +1,6 @@
 """A timeout by SIGALRM raises an ordinary exception, on whatever line is running."""
 
+import os
 import signal
 import sys
 
@@ -42,5 +43,5 @@ for trial in range(300):
         lost += 1
     except TooSlowError:
         pass
-print("lost", lost - len(dropped))
-dist.destroy_process_group()
+print("lost", lost - len(dropped), flush=True)
+os._exit(0)  # gloo's shutdown is not meant for calls that were cut short
