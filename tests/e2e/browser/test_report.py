@@ -30,7 +30,9 @@ def hung(tmp_path_factory):
             server.wait_for_run(job)
             command = [*RANKWATCH, "show", "--follow", "--url", server.url]
             following = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-            printed = "".join(iter(following.stdout.readline, "Waits\n"))
+            printed = ""
+            while "CRITICAL" not in printed and following.poll() is None:
+                printed += following.stdout.readline()
         printed += following.communicate(timeout=60)[0]
         server.stop()
     return server.db, printed

@@ -56,7 +56,7 @@ def find(situation: Situation, state: State) -> list[Finding]:
     elif situation.graph.waits:
         hang = _rival_groups(situation) or _cycle(situation) or _unanswered(situation)
     is_aside = bool(harmless) and (not choked and (harmless[0].is_silent or not (blocking or hang)))
-    if is_aside and (state.differed or _is_settled(situation, harmless[0])):
+    if is_aside and (state.differed or _has_proved_harmless(situation, harmless[0])):
         aside = _disagreement(situation, harmless[0], None)
     state.blocked, state.differed = bool(blocking and hang), aside is not None
     return [each for each in (hang, aside) if each is not None]
@@ -112,6 +112,13 @@ def _ended_in(situation: Situation, facts: RankFacts, found: Disagreement) -> bo
     count = facts.report.lanes.get(op.group)
     is_near = count is not None and count <= max(op.number, op.index or 0) + 1
     return is_near and situation.state(facts.rank) != "finished"
+
+
+def _has_proved_harmless(situation: Situation, found: Disagreement) -> bool:
+    """While one of its ranks waits, or has yet to say where it stands, it may still be a hang."""
+    ranks = [rank for side in found.sides for rank in side.ranks]
+    is_open = any(situation.state(rank) in ("waiting", "idle", "silent") for rank in ranks)
+    return (found.is_silent or not is_open) and _is_settled(situation, found)
 
 
 def _is_settled(situation: Situation, found: Disagreement) -> bool:
