@@ -34,6 +34,8 @@ class State:
     #: Whether a disagreement was blocking, and whether one that blocks nothing had been found.
     blocked: bool = False
     differed: bool = False
+    #: When the ranks were first seen to disagree.
+    noticed_at: float | None = None
 
 
 def find(situation: Situation, state: State) -> list[Finding]:
@@ -44,6 +46,7 @@ def find(situation: Situation, state: State) -> list[Finding]:
         else list(islice(disagreements.find(situation), MAX_DISAGREEMENTS))
     )
     state.agreed = None if found else heard
+    state.noticed_at = (state.noticed_at or situation.now) if found else None
     since = [_blocks_since(situation, each) for each in found]
     blocking = [(each, at) for each, at in zip(found, since, strict=True) if at is not None]
     harmless = [each for each, at in zip(found, since, strict=True) if at is None]
@@ -56,7 +59,7 @@ def find(situation: Situation, state: State) -> list[Finding]:
     elif situation.graph.waits:
         hang = _rival_groups(situation) or _cycle(situation) or _unanswered(situation)
     is_aside = bool(harmless) and (not choked and (harmless[0].is_silent or not (blocking or hang)))
-    if is_aside and (state.differed or _has_proved_harmless(situation, harmless[0])):
+    if is_aside and (state.differed or _has_proved_harmless(situation, harmless[0], state)):
         aside = _disagreement(situation, harmless[0], None)
     state.blocked, state.differed = bool(blocking and hang), aside is not None
     return [each for each in (hang, aside) if each is not None]
@@ -114,10 +117,14 @@ def _ended_in(situation: Situation, facts: RankFacts, found: Disagreement) -> bo
     return is_near and situation.state(facts.rank) != "finished"
 
 
-def _has_proved_harmless(situation: Situation, found: Disagreement) -> bool:
+def _has_proved_harmless(situation: Situation, found: Disagreement, state: State) -> bool:
     """While one of its ranks waits, or has yet to say where it stands, it may still be a hang."""
     ranks = [rank for side in found.sides for rank in side.ranks]
     is_open = any(situation.state(rank) in ("waiting", "idle", "silent") for rank in ranks)
+    # A rank says that it has stopped only a moment after its last call.
+    is_open |= bool(situation.live) and not situation.has_passed(
+        LATECOMERS_S, state.noticed_at or 0.0
+    )
     return (found.is_silent or not is_open) and _is_settled(situation, found)
 
 
