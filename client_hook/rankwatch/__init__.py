@@ -18,6 +18,7 @@ def watch(
     token: str | None = None,
     rank: int | None = None,
     world_size: int | None = None,
+    audit: bool = False,
 ) -> None:
     """Report this process to a rankwatch server, from a background thread.
 
@@ -31,13 +32,15 @@ def watch(
         token: The server's token. Defaults to ``RANKWATCH_TOKEN``.
         rank: This process's rank, where neither the launcher nor the framework gives it.
         world_size: The number of ranks, likewise.
+        audit: Also check the losses and a sample of the weights, on their device. It is on with
+            ``RANKWATCH_AUDIT=1`` too, and a second call can turn it on.
     """
     if options.is_on("RANKWATCH_DISABLE"):
         return
     try:
         from rankwatch import startup
 
-        startup.start(url, job, token, rank, world_size)
+        startup.start(url, job, token, rank, world_size, audit=audit)
     except Exception as error:
         interrupts.pass_on(error)
         say(f"not watching this process: {error}. Training goes on.")

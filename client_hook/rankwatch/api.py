@@ -14,7 +14,7 @@ from rankwatch.facts import Lane, facts
 from rankwatch.originals import time
 from rankwatch.process import dry_run
 from rankwatch.protocol import Group
-from rankwatch.state import calls, loader_passes
+from rankwatch.state import calls, loader_passes, timesheet
 from rankwatch.state.loader_passes import Draws, PassRecord, begin_pass
 from rankwatch.transport.encoding import clip
 
@@ -63,7 +63,8 @@ def phase(name: str, expect_s: float | None = None) -> Iterator[None]:
     entry = clip(str(name), 100), time.monotonic(), expect_s
     facts.phases.append(entry)
     try:
-        yield
+        with timesheet.own().spending(timesheet.part_named(entry[0])):
+            yield
     finally:
         with contextlib.suppress(ValueError):  # a fork inside the phase has cleared the list
             facts.phases.remove(entry)

@@ -17,9 +17,12 @@ from rankwatch.transport.encoding import clip
 from rankwatch.transport.isolation import own_threads
 
 if TYPE_CHECKING:
-    from rankwatch.protocol import Ending, Error, Group, Op
+    from rankwatch.protocol import DataPrint, Ending, Error, Group, NotFinite, Op, Unshuffled
     from rankwatch.state.calls import Call
     from rankwatch.state.loader_passes import PassRecord
+    from rankwatch.state.pass_starts import PassStart, Repeats
+    from rankwatch.state.series import SeriesRecord
+    from rankwatch.state.timesheet import Timesheet
 
 T = TypeVar("T")
 
@@ -54,6 +57,10 @@ class Facts:
     def __init__(self) -> None:
         self.gaps: dict[str, str] = {}
         self.versions: dict[str, str] = {}
+        #: Under the audit: the calls of all_reduce since the last backward pass began, and what
+        #: takes in the numbers that the device has delivered.
+        self.reductions: collections.deque[Call] | None = None
+        self.collect_audit: Callable[[], None] | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -84,6 +91,15 @@ class Facts:
         self.firsts: collections.deque[Op] = collections.deque(maxlen=16)
         #: Elements that the job's own code has reduced or broadcast.
         self.exchanged = 0
+
+        self.timesheet: Timesheet | None = None
+        self.pass_starts: tuple[PassStart, ...] = ()
+        #: By the loader's number.
+        self.orders: dict[int, Repeats] = {}
+        self.series: tuple[SeriesRecord, ...] = ()
+        self.data_print: DataPrint | None = None
+        self.unshuffled: Unshuffled | None = None
+        self.not_finite: NotFinite | None = None
 
         #: Asks for a report now: what has just happened may be followed by an abort.
         self.hurry: Callable[[], None] = lambda: None

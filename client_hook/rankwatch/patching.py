@@ -134,6 +134,19 @@ def recognise_torch(torch: Any) -> None:
     _torch, plain_tensors = torch, torch._C.DisableTorchFunction
 
 
+class unobserved:  # noqa: N801
+    """Inside it, the hook's own operations on tensors reach no mode or subclass of the job's."""
+
+    def __enter__(self) -> None:
+        self._guards = plain_tensors(), _torch._C._DisableTorchDispatch()
+        for guard in self._guards:
+            guard.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        for guard in reversed(self._guards):
+            guard.__exit__(*exception)
+
+
 def hide_from_compiler(*holders: Any) -> None:
     """Keep ``torch.compile`` from tracing these modules' and classes' functions, or their calls."""
     for holder in holders:

@@ -44,7 +44,13 @@ if hasattr(_starting, "_at_fork_reinit"):
 
 
 def start(
-    url: str | None, job: str | None, token: str | None, rank: int | None, world_size: int | None
+    url: str | None,
+    job: str | None,
+    token: str | None,
+    rank: int | None,
+    world_size: int | None,
+    *,
+    audit: bool = False,
 ) -> None:
     """Raises ``ValueError`` for arguments that cannot work."""
     rank = None if rank is None else int(rank)
@@ -57,6 +63,8 @@ def start(
             _start(url, job, token, rank, world_size)
         else:
             _reporter.identifier.tell(rank, world_size)
+        if audit or options.is_on("RANKWATCH_AUDIT"):
+            probes.install_audit()
     exits.find_main_frame()
 
 

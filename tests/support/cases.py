@@ -78,7 +78,8 @@ def run_case(name, server, folder, env=None):
     """``name`` is a job in ``tests/scenarios``, or the path of a script."""
     script = JOBS / f"{name}.py" if isinstance(name, str) else name
     case = read_case(script)
-    env = case.get("env", {}) | (env or {})
+    # The audit only adds checks, so a healthy job that is silent under it is silent without.
+    env = {"RANKWATCH_AUDIT": None if case["alerts"] else "1"} | case.get("env", {}) | (env or {})
     with Job(script, case["ranks"], server.url, folder, env, case.get("world_size")) as job:
         firsts, alerts = _watch(job, case, server)
         outcome = Outcome(script.stem, not case["alerts"], alerts=alerts, output=job.output())

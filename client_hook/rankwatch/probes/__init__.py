@@ -25,8 +25,11 @@ _ON_TORCH = {
     "collectives": "probes.collectives",
     "join": "probes.join",
     "ddp": "probes.ddp",
+    "fsdp": "probes.fsdp",
+    "batches": "state.batch_prints",
+    "checkpoints": "probes.checkpoints",
 }
-NAMES = (*_ON_TORCH, "collector", "crashes", "exits", "memory", "stacks", "witness")
+NAMES = (*_ON_TORCH, "audit", "collector", "crashes", "exits", "memory", "stacks", "witness")
 
 
 def install(before_hard_exit: Callable[[], None]) -> None:
@@ -40,13 +43,22 @@ def install(before_hard_exit: Callable[[], None]) -> None:
     patching.when_imported("torch", "torch", _attach_to_torch)
 
 
+@functools.cache
+def install_audit() -> None:
+    def attach(torch: Any) -> None:
+        importlib.import_module("rankwatch.probes.audit").attach(torch)
+
+    patching.when_imported("torch", "audit", attach)
+
+
 def reset() -> None:
     """Forget the parent's state in a forked child."""
-    from rankwatch.probes import ddp, groups
+    from rankwatch.probes import ddp, groups, replicas
 
     exits.reset()
     groups.reset()
     ddp.reset()
+    replicas.reset()
 
 
 def _attach_to_torch(torch: Any) -> None:

@@ -79,6 +79,7 @@ def attach(torch: Any) -> None:
 def _collective_wrapper(name: str, argument: int | None) -> Function:
     """A tensor-parallel step makes thousands of these calls, so the usual case is written out."""
     is_rooted, is_exchange = name in _ROOTED, name in _EXCHANGING
+    is_all_reduce = name == "all_reduce"
 
     def wrap(original: Function) -> Function:
         def collective(process_group: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -93,6 +94,8 @@ def _collective_wrapper(name: str, argument: int | None) -> Function:
                 _note_tensor(lane, call, args[argument or 0] if has_tensor else None)
                 if is_exchange and ddp.replicas and call.shape is not None:
                     facts.exchanged += prod(call.shape)
+                if is_all_reduce and facts.reductions is not None:
+                    facts.reductions.append(call)
                 if is_rooted and args:
                     call.root = _root(lane, args[-1])
                 call.is_recorded, call.awaited, call.began_ns = True, True, time.time_ns()

@@ -12,13 +12,14 @@ from rankwatch.patching import Function, patch
 from rankwatch.probes import groups
 from rankwatch.process import stacks
 from rankwatch.protocol import Unsynced
+from rankwatch.state import pass_starts
 from rankwatch.transport.encoding import clip
 
 #: A few steps with no forward pass are how optimizer state gets initialised.
 BYPASSED_STEPS = 5
 
 
-class _Replica:
+class Replica:
     """One DDP model. Its module's ``parameters()`` may be the job's code, so it is not called."""
 
     def __init__(self, model: Any) -> None:
@@ -27,7 +28,7 @@ class _Replica:
             self.elements = sum(prod(each.shape) for each in parameters)
         self.alive = callbacks.forgetting(model, replicas)
         self.name = clip(type(model.module).__name__)
-        self.parameters = {id(each) for each in parameters}
+        self.parameters = {id(each): place for place, each in enumerate(parameters)}
         self.lane = groups.lane_of(model.process_group)
         size = len(self.lane.members) if self.lane else model.process_group.size()
         # With the Python reducer, the forward pass is compiled whole and cannot be counted.
@@ -41,7 +42,7 @@ class _Replica:
         self.unsynced_since = 0.0
 
 
-replicas: dict[int, _Replica] = {}
+replicas: dict[int, Replica] = {}
 
 
 class Stepper:
@@ -50,7 +51,7 @@ class Stepper:
     __slots__ = "_replicas_seen", "bypassed", "exchanged", "forwards", "replica"
 
     def __init__(self) -> None:
-        self.replica: _Replica | None = None
+        self.replica: Replica | None = None
         self._replicas_seen = 0
         self.forwards = 0
         self.bypassed = 0
@@ -99,6 +100,8 @@ def attach(torch: Any) -> None:
                     replica.synced = args[0].require_backward_grad_sync
                     if replica.forwards == 1:
                         replica.forward_line = stacks.caller()
+                    if facts.pass_starts:
+                        pass_starts.note_inputs((args[1:], kwargs))
             except Exception as error:
                 facts.failed("ddp", error)
             return original(*args, **kwargs)
@@ -146,12 +149,12 @@ def _wrap_init(original: Function) -> Function:
 
 def _register(model: Any) -> None:
     try:
-        replicas[id(model)] = _Replica(model)
+        replicas[id(model)] = Replica(model)
     except Exception as error:
         facts.failed("ddp", error)
 
 
-def _note(replica: _Replica, cause: Literal["no_sync", "bypassed"], steps: int) -> None:
+def _note(replica: Replica, cause: Literal["no_sync", "bypassed"], steps: int) -> None:
     if replica.unsynced is None:
         replica.unsynced_since = time.monotonic()
         replica.unsynced = Unsynced(steps, 0.0, cause, replica.name, stacks.locate(stacks.caller()))

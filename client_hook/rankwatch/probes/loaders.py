@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from typing import Any
 
@@ -12,7 +13,7 @@ from rankwatch.originals import time
 from rankwatch.patching import Function, observe, patch
 from rankwatch.process import dry_run
 from rankwatch.protocol import Pass
-from rankwatch.state import loader_passes
+from rankwatch.state import loader_passes, timesheet
 from rankwatch.state.loader_passes import PassRecord, begin_pass
 
 #: ``_DatasetKind.Iterable``
@@ -31,10 +32,13 @@ def attach(torch: Any) -> None:
 
 def wrap_iter(original: Function) -> Function:
     def __iter__(loader: Any, /) -> Any:  # noqa: N807
+        if patching.is_traced():
+            return original(loader)
+        began = time.perf_counter()
         iterator = original(loader)
         try:
-            if not patching.is_traced():
-                _follow(loader, iterator)
+            _follow(loader, iterator)
+            timesheet.own().add_data(time.perf_counter() - began)  # starting the workers
         except Exception as error:
             facts.failed("loaders", error)
         return iterator
@@ -60,9 +64,22 @@ def _follow(loader: Any, iterator: Any) -> None:
     if outer is not None:
         limit(outer.about, (outer.about.length or 0) - restored)
         outer.source, outer.timed = weakref.ref(iterator), False
-        iterator._rankwatch_pass = _Supply()
+        iterator._rankwatch_pass = _Supply(outer)
         return
-    iterator._rankwatch_pass = PassRecord(describe(loader, restored), iterator)
+    iterator._rankwatch_pass = record = PassRecord(describe(loader, restored), iterator)
+    if (sampler := _distributed_sampler(loader)) is not None:
+        record.sampler = weakref.ref(sampler)
+
+
+def _distributed_sampler(loader: Any) -> object:
+    """Only one whose order is torch's own, which follows from its seed and its epoch."""
+    data, sampler = sys.modules["torch.utils.data"], loader.sampler
+    if loader.batch_sampler is not None:
+        sampler = loader.batch_sampler
+    if getattr(type(sampler), "__iter__", None) is data.BatchSampler.__iter__:
+        sampler = vars(sampler).get("sampler")
+    is_torchs = getattr(type(sampler), "__iter__", None) is data.DistributedSampler.__iter__
+    return sampler if is_torchs else None
 
 
 def describe(loader: Any, skipped: int) -> Pass:
@@ -99,10 +116,15 @@ def limit(about: Pass, batches: float) -> None:
 class _Supply:
     """Times the loader inside a wrapper, whose own draws may include waiting for other ranks."""
 
+    def __init__(self, outer: PassRecord) -> None:
+        self._outer = outer
+
     @uncounted
     def draw(self, fetch: Function, iterator: object) -> Any:
         began = time.perf_counter()
         batch = fetch(iterator)
         facts.data_s += time.perf_counter() - began
         facts.milestones += 1  # batches that are skipped on resuming are progress too
+        if self._outer.first_batches is not None:  # the wrapper moves it to the device
+            self._outer.first_batches.note_batch(batch)
         return batch

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from rankwatch import callbacks, patching
 from rankwatch.facts import facts
 from rankwatch.originals import thread
 from rankwatch.patching import Function
-from rankwatch.probes import ddp
+from rankwatch.probes import ddp, replicas
+from rankwatch.state import pass_starts
+from rankwatch.state.series import SeriesRecord, is_figure
+
+#: The rates of the first four groups of parameters are followed.
+_RATES = ("lr",) * 4
+#: An optimizer may step a few times before its model's first forward pass, to make its state.
+LOOKS_FOR_REPLICAS = 8
 
 
 class _Optimizer(ddp.Stepper):
     """What is remembered of one optimizer, for as long as it lives."""
 
-    __slots__ = "alive", "call", "step"
+    __slots__ = "alive", "call", "rates", "replicas", "step", "taken"
 
     def __init__(self, optimizer: Any) -> None:
         super().__init__()
@@ -24,6 +32,16 @@ class _Optimizer(ddp.Stepper):
         #: The job's step in which it last stepped, and the counter's call in which it did.
         self.step: int | None = None
         self.call = 0
+        self.taken = 0
+        self.replicas: str | None = None
+        self.rates: SeriesRecord | None = None
+
+    def find_replicas(self, optimizer: Any) -> None:
+        found = replicas.find(optimizer)
+        if found is not None:
+            self.replicas, name = found.key, replicas.numbered(found.name)
+            if all(map(is_figure, map(dict.get, optimizer.param_groups, _RATES))):
+                self.rates = SeriesRecord("rates", found.key, name, facts.steps - self.taken)
 
 
 _optimizers: dict[int, _Optimizer] = {}
@@ -36,10 +54,12 @@ class _Counter:
     this object is an empty tuple, with which the wrapper only calls the original.
     """
 
-    __slots__ = "_calls_at_hook", "_latest", "_repeats", "calls", "is_traced"
+    __slots__ = "_calls_at_hook", "_latest", "_repeats", "audit", "calls", "is_traced"
 
     def __init__(self) -> None:
         self.is_traced = patching.is_traced
+        #: Called before each step, with the optimizer and the number of steps that it has taken.
+        self.audit: Callable[[Any, int], None] | None = None
         self.calls = self._calls_at_hook = 0
         #: The last optimizer to step, and whether it was also the one before.
         self._latest: _Optimizer | None = None
@@ -56,7 +76,8 @@ class _Counter:
                 known = _optimizers[id(optimizer)] = _Optimizer(optimizer)
             if known.call > calls_before:
                 return  # an inner call has counted it, as a subclass's ``super().step()`` does
-            if known.step == facts.steps or (known.step is None and self._is_a_successor()):
+            is_new = known.step == facts.steps or (known.step is None and self._is_a_successor())
+            if is_new:
                 facts.steps += 1
                 facts.stepped_before, facts.stepped_at = facts.stepped_at, facts.batches
                 if facts.at_next_step is not None:
@@ -66,6 +87,15 @@ class _Counter:
             known.call = self.calls = self.calls + 1
             known.step, self._latest, self._repeats = facts.steps, known, known is self._latest
             facts.training_thread = thread.get_ident()
+            taken = known.taken = known.taken + 1
+            if taken <= LOOKS_FOR_REPLICAS and known.replicas is None:
+                known.find_replicas(optimizer)
+            if facts.evened:  # under Join, the ranks take different numbers of steps
+                known.rates = None
+            elif known.rates is not None:
+                known.rates.marks.append((taken, (*map(dict.get, optimizer.param_groups, _RATES),)))
+            if is_new and facts.pass_starts:
+                pass_starts.note_step(known, known.replicas)
             model = known.replica  # the usual step is written out, to spare a cold call
             if (
                 model is not None
@@ -79,9 +109,16 @@ class _Counter:
         except Exception as error:
             facts.failed("optimizer_steps", error)
 
-    def before_step(self, *_: object) -> None:
+    def begin(self, optimizer: Any) -> int:
+        """Gives what ``count`` needs after the step."""
+        if self.audit is not None:
+            known = _optimizers.get(id(optimizer))
+            self.audit(optimizer, known.taken if known else 0)
+        return self.calls
+
+    def before_step(self, optimizer: Any, *_: object) -> None:
         if not self.is_traced():
-            self._calls_at_hook = self.calls
+            self._calls_at_hook = self.begin(optimizer)
 
     def after_step(self, optimizer: Any, *_: object) -> None:
         if not self.is_traced():
@@ -93,6 +130,9 @@ class _Counter:
         return latest is None or not facts.steps or self._repeats or latest.alive() is None
 
 
+step_counter = _Counter()
+
+
 class _Hook(functools.partial):  # type: ignore[type-arg]
     """One of torch's global step hooks, which cloudpickle copies too. Its copy does nothing."""
 
@@ -102,7 +142,8 @@ class _Hook(functools.partial):  # type: ignore[type-arg]
 
 def attach(torch: Any) -> None:
     """``torch.compile`` inlines the global hooks, so they serve only when ``watch()`` came late."""
-    module, counter = sys.modules["torch.optim.optimizer"], _Counter()
+    module, counter = sys.modules["torch.optim.optimizer"], step_counter
+    counter.is_traced = patching.is_traced
     add_hooks = module.Optimizer.profile_hook_step
     module.Optimizer.profile_hook_step = staticmethod(
         lambda step: patching.wrapped(add_hooks(step), functools.partial(_wrap_step, counter))
@@ -120,7 +161,7 @@ def _wrap_step(counter: _Counter, original: Function) -> Function:
     def step(*args: Any, **kwargs: Any) -> Any:
         if type(counter) is tuple or counter.is_traced() or not args:  # type: ignore[comparison-overlap]
             return original(*args, **kwargs)
-        calls = counter.calls
+        calls = counter.begin(args[0]) if counter.audit else counter.calls
         loss = original(*args, **kwargs)
         counter.count(args[0], calls)
         return loss

@@ -30,7 +30,7 @@ from rankwatch.reporting import evidence, size_limits
 from rankwatch.reporting.completions import Completions
 from rankwatch.reporting.recorded_ops import DeviceBusyError
 from rankwatch.reporting.sampler import Sampler
-from rankwatch.state import lazy_lanes
+from rankwatch.state import lazy_lanes, timesheet
 from rankwatch.state.loader_passes import PassRecord
 
 QUIET_S = 0.8
@@ -76,6 +76,8 @@ class ReportBuilder:
         self._stood: object = None
         self._newest_loader = -1
         self._brisk_reports = 0
+        for record in facts.series:
+            record.has_told_site = False
 
     def waits_for_peers(self) -> bool:
         return self.is_quiet() and self._doing in WAITING
@@ -83,6 +85,9 @@ class ReportBuilder:
     def glance(self) -> None:
         guarded("completions", self._completions.sample)
         guarded("activity", self._activity.glance)
+        timesheet.own().note_start()
+        if facts.collect_audit is not None:
+            guarded("audit", facts.collect_audit)
         if time.monotonic() - self.sampler.moved_at > SLOT_S:
             guarded("exits", self._handling.glance)
 
@@ -133,6 +138,8 @@ class ReportBuilder:
         """Unless it is the final one, the sampler has just been read."""
         if guarded("groups", groups.discover) or final:
             self.sampler.read()
+        if final and facts.collect_audit is not None:
+            guarded("audit", facts.collect_audit)
         while facts.chores:
             guarded(*facts.chores.popleft())
         steps, batches, lanes = self.sampler.latest
@@ -154,6 +161,8 @@ class ReportBuilder:
             phase=_phase(now),
             pulse=self.sampler.take(),
             unsynced=guarded("ddp", ddp.unsynced),
+            spent=timesheet.own().read(),
+            series=[found for each in facts.series if (found := each.take())],
             error=self._error(quiet=quiet, final=final),
             thread_error=exits.thread_error if quiet else None,
             ending=guarded("exits", exits.ending) if final else None,
@@ -257,6 +266,9 @@ class ReportBuilder:
                 dataclasses.replace(group, background=background, destroyed=destroyed, has_ddp=used)
                 for group, background, destroyed, used in known
             ]
+        report.data_print = self._if_changed("data_print", facts.data_print)
+        report.unshuffled = self._if_changed("unshuffled", facts.unshuffled)
+        report.not_finite = self._if_changed("not_finite", facts.not_finite)
         report.versions = self._if_changed("versions", facts.versions.copy())
         report.gaps = self._if_changed("gaps", list(facts.gaps.copy().values()))
         firsts = list(facts.firsts)

@@ -17,6 +17,8 @@ from rankwatch.facts import KEPT_PASSES, MAX_LANES, facts
 from rankwatch.originals import time
 from rankwatch.process import loop_shapes, stacks
 from rankwatch.protocol import Pass, Rhythm
+from rankwatch.state import timesheet
+from rankwatch.state.pass_starts import PassStart
 from rankwatch.transport.encoding import clip
 
 KEPT_BEATS = 24
@@ -27,6 +29,8 @@ _EVALUATING = re.compile(r"(?<![a-z])(eval|validat|predict)")
 
 T = TypeVar("T")
 _Beat = tuple[int, int, int]
+#: Takes the times of draws that the training thread does not wait for, and is never read.
+_UNREAD = timesheet.Timesheet()
 _pass_numbers = itertools.count()
 _loader_numbers = itertools.count()
 _latest_in_loop: dict[tuple[stacks.Line | None, str, str], tuple[int, int]] = {}
@@ -120,7 +124,7 @@ class PassRecord:
 
     __slots__ = (
         "_drawn_at", "_rhythms", "_shape", "abandoned", "about", "evened", "exhausted",
-        "finished", "iterator", "position", "source", "start", "timed",
+        "finished", "first_batches", "iterator", "position", "sampler", "source", "start", "timed",
     )  # fmt: skip
 
     def __init__(self, about: Pass, iterator: object) -> None:
@@ -130,6 +134,9 @@ class PassRecord:
         self.source = self.iterator
         #: Whether the time in a draw is all spent on data.
         self.timed = True
+        #: Gives the ``DistributedSampler`` that decides the order, if there is one.
+        self.sampler: Callable[[], object] = type(None)
+        self.first_batches: PassStart | None = None
         self.position = 0
         self.finished = 0
         self.evened = False
@@ -148,8 +155,10 @@ class PassRecord:
         The loop's coming for a batch is the one point at which all ranks can be compared. The usual
         case is written out here, since each further function costs 2 us with cold caches.
         """
-        position = self.position
+        position, sheet = self.position, facts.timesheet
         try:
+            if sheet is None or sheet.current is not self.about:
+                sheet = timesheet.own() if timesheet.own().turn_to(self.about) else None
             if facts.evened:
                 self.evened = True
             if self.start is None:
@@ -167,15 +176,25 @@ class PassRecord:
                 self.finished = position
         except Exception as error:
             facts.failed("loaders", error)
-        began = time.perf_counter()
+        sheet = sheet or _UNREAD
+        began = sheet.drawing_since = time.perf_counter()
         try:
             batch = fetch(iterator)
-        except StopIteration:
-            self.exhausted = True
-            facts.hurry()
+        except BaseException as error:
+            sheet.drew_at = ended = time.perf_counter()
+            sheet.data_s += ended - began
+            if isinstance(error, StopIteration):
+                self.exhausted = True
+                sheet.close(exhausted=True)
+                facts.hurry()
             raise
+        sheet.drew_at = ended = time.perf_counter()
+        sheet.data_s += ended - began
+        sheet.draws += 1
         if self.timed:
-            facts.data_s += time.perf_counter() - began
+            facts.data_s += ended - began
+            if self.first_batches is not None:
+                self.first_batches.note_batch(batch)
         facts.batches += 1
         self.position += 1
         if self.position == self.about.length:
@@ -202,9 +221,14 @@ class PassRecord:
         if len(passes) >= KEPT_PASSES:
             passes.remove(next((each for each in passes if not each.is_open()), passes[0]))
         passes.append(self)
+        self.first_batches = PassStart(self)
 
     def is_open(self) -> bool:
         return not (self.exhausted or self.abandoned or self.iterator() is None)
+
+    def is_complete(self) -> bool:
+        length = self.about.length
+        return self.exhausted or (length is not None and self.position >= length)
 
     def describe(self) -> Pass:
         is_open, exhausted = self.is_open(), self.exhausted

@@ -59,6 +59,13 @@
  * @property {AlertBrief | null} alert
  * @property {number[]} trend
  * @property {Allocation | null} allocation
+ * @property {TimeSpent | null} time
+ */
+
+/**
+ * @typedef {Record<"total_s" | "startup_s" | "training_s" | "data_s" | "peers_s" | "evaluation_s"
+ *   | "checkpoints_s" | "hung_s", number> & {summary: string, advice: string | null,
+ *   caveat: string | null}} TimeSpent
  */
 
 /**

@@ -4,6 +4,7 @@ import { loadPlotly } from "../charts/plotly.js";
 import { alertsPanel } from "../panels/alerts.js";
 import { gapsPanel } from "../panels/gaps.js";
 import { hostsPanel } from "../panels/hosts.js";
+import { jobRunsPanel } from "../panels/job-runs.js";
 import { latenessPanel } from "../panels/lateness.js";
 import { loadersPanel } from "../panels/loaders.js";
 import { recentPanel } from "../panels/operations.js";
@@ -11,6 +12,7 @@ import { progressPanel } from "../panels/progress.js";
 import { rankPanel } from "../panels/rank.js";
 import { ranksPanel } from "../panels/ranks.js";
 import { stacksPanel } from "../panels/stacks.js";
+import { timePanel } from "../panels/time.js";
 import { waitsPanel } from "../panels/waits.js";
 
 /** @import { Panel, Scene } from "./scene.js" */
@@ -24,8 +26,10 @@ const PANELS = [
   waitsPanel,
   stacksPanel,
   recentPanel,
+  timePanel,
   ranksPanel,
   alertsPanel,
+  jobRunsPanel,
   gapsPanel,
   rankPanel,
 ];

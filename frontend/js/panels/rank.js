@@ -1,12 +1,13 @@
 /** One rank in detail, in a drawer that the URL opens. */
 
 import { getRank } from "../api/rest.js";
+import { shareBar } from "../charts/share-bar.js";
 import { MOST_PICKS, pickedRanks } from "../charts/strands.js";
 import { pacedLoader } from "../pages/scene.js";
 import { changeView, goTo, wholeNumber } from "../ui/address.js";
-import { h, render, svg } from "../ui/dom.js";
+import { h, render } from "../ui/dom.js";
 import { source } from "../ui/explanation.js";
-import { count, moment, percent, size } from "../ui/format.js";
+import { count, moment, size } from "../ui/format.js";
 import { RANK_LOOKS } from "../ui/looks.js";
 import { badge, blank, button, iconButton, prose, tag } from "../ui/parts.js";
 import { writeRanks } from "../ui/ranksets.js";
@@ -185,22 +186,9 @@ function memoryFacts(memory) {
 
 /** @param {NonNullable<RankDetail["time_split"]>} split */
 function timeSplit({ data, compute, waiting }) {
-  /** @type {[string, number, number][]} */
-  const parts = [
-    ["data", 0, data],
-    ["compute", data, compute],
-    ["waiting", data + compute, waiting],
-  ];
-  const bars = parts.map(([name, from, share]) =>
-    svg("rect", { class: name, x: `${100 * from}%`, width: `${100 * share}%`, height: "100%" }),
-  );
-  const keys = parts.map(([name, , share]) =>
-    h("span", { class: name }, `${name} `, h("b", {}, percent(share))),
-  );
-  return h(
-    "div",
-    { class: "split" },
-    svg("svg", { "aria-hidden": "true" }, bars),
-    h("p", {}, keys),
-  );
+  return shareBar([
+    { name: "data", label: "data", share: data },
+    { name: "training", label: "compute", share: compute },
+    { name: "peers", label: "waiting", share: waiting },
+  ]);
 }

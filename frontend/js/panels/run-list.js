@@ -10,11 +10,11 @@ import { badge, prose, sparkline } from "../ui/parts.js";
 /** @import { Run } from "../api/types.js" */
 
 /**
- * A failed run counts for as long as its alert fires; after that it is history.
+ * An ended run counts for as long as its alert fires; after that it is history.
  * @param {Run} run
  */
 export function needsAttention(run) {
-  if (run.ended_at) return run.state === "failed" && run.alert?.state === "firing";
+  if (run.ended_at) return run.alert?.state === "firing";
   return ["critical", "warning"].includes(runLook(run).tone);
 }
 

@@ -52,7 +52,7 @@ export function runTime(run) {
 export function rate(run) {
   const [perS, one, many] =
     run.step > 0 ? [run.steps_per_s, "step", "steps"] : [run.batches_per_s, "batch", "batches"];
-  if (run.ended_at || run.state === "starting") return { value: NOTHING, unit: "" };
+  if (run.state === "starting") return { value: NOTHING, unit: "" };
   // An average still remembers the time before the job stopped.
   if (run.quiet) return { value: "0", unit: `${many}/s` };
   if (perS === null) return { value: NOTHING, unit: "" };

@@ -43,6 +43,11 @@ const KIND_LABELS = {
   memory_low: "Memory low",
   straggler: "Straggler",
   not_syncing: "Not syncing",
+  same_data: "Same data",
+  same_order: "Same order",
+  replicas_differ: "Replicas differ",
+  not_finite: "Loss not finite",
+  slowdown: "Slowdown",
 };
 
 /**
@@ -51,6 +56,9 @@ const KIND_LABELS = {
  */
 export function runLook(run) {
   const look = RUN_LOOKS[run.state];
+  if (run.state === "finished" && run.alert) {
+    return { label: "Finished with a fault", tone: run.alert.severity, icon: run.alert.severity };
+  }
   if (run.ended_at || look.tone === "critical") return look;
   if (run.quiet && run.state === "running") {
     return { label: "Not advancing", tone: "warning", icon: "pause" };

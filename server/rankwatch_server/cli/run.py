@@ -40,6 +40,12 @@ def run(
             help="Seconds for which exhaustion, a mismatch or a gone rank may block the job.",
         ),
     ] = 30,
+    receipt: Annotated[
+        bool,
+        typer.Option(
+            envvar="RANKWATCH_RECEIPT", help="End with how the job ended and where its time went."
+        ),
+    ] = True,
 ) -> None:
     """Watch an unmodified job. Finds a server or starts one, also across nodes."""
     from rankwatch_server.launcher import team as teams
@@ -70,7 +76,8 @@ def run(
             say(f"cannot start a server: {error}. The job runs unwatched.")
             stack.close()
             _become(command)
-        supervisor = Supervisor(contact, job, team, folder, stop_after_s if stop_on_hang else None)
+        patience_s = stop_after_s if stop_on_hang else None
+        supervisor = Supervisor(contact, job, team, folder, patience_s, with_receipt=receipt)
         try:
             returncode = supervisor.run(command)
         except OSError as error:

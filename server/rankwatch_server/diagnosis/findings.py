@@ -22,6 +22,11 @@ Kind = Literal[
     "not_syncing",
     "no_progress",
     "memory_low",
+    "same_data",
+    "same_order",
+    "replicas_differ",
+    "not_finite",
+    "slowdown",
 ]
 #: Why it happened, where the kind does not say it all. Scripts rely on these codes.
 Cause = Literal[
@@ -57,6 +62,13 @@ Cause = Literal[
     "holds_gil",
     "device",
     "thread_blocks_exit",
+    # replicas_differ
+    "learning_rates",
+    "weights",
+    # slowdown, which may also be "loader"
+    "garbage_collection",
+    "peers",
+    "compute",
 ]
 Severity = Literal["warning", "critical"]
 RunState = Literal["starting", "running", "blocked", "finished", "failed", "stopped"]
@@ -67,12 +79,19 @@ RankState = Literal[
 ENDED_STATES: tuple[RunState, ...] = ("finished", "failed", "stopped")
 #: Kinds that never block, the most urgent first.
 ADVISORY_KINDS: tuple[Kind, ...] = (
+    "not_finite",
     "memory_low",
     "uneven_loaders",
     "out_of_step",
-    "straggler",
     "not_syncing",
+    "replicas_differ",
+    "same_data",
+    "straggler",
+    "slowdown",
+    "same_order",
 )
+#: Warnings that are about the model that the job leaves behind, and not about how it goes on.
+WRONG_RESULT_KINDS: tuple[Kind, ...] = ("not_syncing", "replicas_differ", "same_data", "same_order")
 
 
 class Depth(IntEnum):
@@ -148,6 +167,11 @@ class Finding:
     @property
     def blocks(self) -> bool:
         return self.blocks_since is not None
+
+    @property
+    def lasts(self) -> bool:
+        """Wrong results stay wrong whatever becomes of the job."""
+        return self.severity == "critical" or self.kind in WRONG_RESULT_KINDS
 
 
 def related(location: Frame | None, **lines: Frame | None) -> list[Related]:

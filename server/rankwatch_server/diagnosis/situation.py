@@ -125,6 +125,10 @@ class Situation:
         """For waiting for more reports, of which dumps have none to come."""
         return self.snapshot.recorded or self.now - since >= seconds
 
+    def has_heard_all(self, since: float) -> bool:
+        """What other ranks saw at about that time has had the time to come, or none is left."""
+        return not self.live or self.now - since >= 1.5 * self.snapshot.interval_s + CLOSING_S
+
     def since(self, waits: list[Wait]) -> float:
         """When the first of these waits began."""
         return min((wait.since for wait in waits), default=self.now)

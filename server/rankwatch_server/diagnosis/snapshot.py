@@ -11,8 +11,23 @@ from typing import Literal
 
 import msgspec
 
-from rankwatch.protocol import Evidence, Frame, Group, Op, Pass, Report, Sighting, Stack, Usage
+from rankwatch.protocol import (
+    DataPrint,
+    Evidence,
+    Frame,
+    Group,
+    NotFinite,
+    Op,
+    Pass,
+    Report,
+    Series,
+    Sighting,
+    Stack,
+    Unshuffled,
+    Usage,
+)
 from rankwatch_server.diagnosis.loops import fingerprints
+from rankwatch_server.diagnosis.timing.ledger import Ledger
 
 KEPT_FIRST_PASSES = 8
 KEPT_PASSES = 48
@@ -20,6 +35,7 @@ KEPT_FIRSTS = 32
 KEPT_TRAIL = 12
 KEPT_PASS_TIMES = 32
 KEPT_LINES = 64
+KEPT_SERIES, KEPT_SPANS = 8, 48
 CURRENT_S = 1.0
 IN_COMMUNICATION = ("communicating", "backward", "device")
 #: A wait that fails after this share of its timeout has timed out.
@@ -89,6 +105,15 @@ class RankFacts:
     sighting: Sighting | None = None
     sighted_at: float = 0.0
     usage: Usage | None = None
+    #: Signs that its results are wrong, and when each of them came.
+    data_print: DataPrint | None = None
+    data_print_at: float = 0.0
+    unshuffled: Unshuffled | None = None
+    unshuffled_at: float = 0.0
+    not_finite: NotFinite | None = None
+    not_finite_at: float = 0.0
+    #: By what ranks must share to be compared. These are not stored.
+    series: dict[str, Series] = field(default_factory=dict)
 
     def absorb(self, report: Report, at: float) -> None:
         if report.activity.doing != "working":
@@ -119,6 +144,27 @@ class RankFacts:
             self.gaps = report.gaps
         if report.evidence is not None or report.firsts:
             self._absorb_operations(report, at)
+        if report.data_print or report.unshuffled or report.not_finite:
+            self._absorb_signs(report, at)
+        for series in report.series:
+            self._absorb_series(series)
+
+    def _absorb_signs(self, report: Report, at: float) -> None:
+        if report.data_print is not None:
+            self.data_print, self.data_print_at = report.data_print, at
+        if report.unshuffled is not None:
+            self.unshuffled, self.unshuffled_at = report.unshuffled, self.unshuffled_at or at
+        if report.not_finite is not None:
+            self.not_finite, self.not_finite_at = report.not_finite, self.not_finite_at or at
+
+    def _absorb_series(self, new: Series) -> None:
+        known = self.series.setdefault(f"{new.kind}/{new.replicas}/{new.name}", new)
+        if known is not new and new.spans:
+            goes_on = bool(known.spans) and known.spans[-1][0] == new.spans[0][0]
+            known.spans[len(known.spans) - goes_on :] = new.spans
+            del known.spans[:-KEPT_SPANS]
+        elif len(self.series) > KEPT_SERIES:
+            del self.series[next(iter(self.series))]
 
     def _absorb_standstill(self, report: Report, at: float) -> None:
         now, before = report.activity, self.report.activity
@@ -260,6 +306,10 @@ class RankFacts:
     def current_passes(self) -> list[Pass]:
         return [self.passes[number] for number in self.current]
 
+    def training_pass(self) -> Pass | None:
+        """The newest pass that is known to train."""
+        return next((x for x in reversed(self.passes.values()) if x.role == "training"), None)
+
     def current_pass(self) -> Pass | None:
         """The newest open pass, else the newest."""
         for number in reversed(self.current):
@@ -328,6 +378,7 @@ class Snapshot:
     stopped_for_hang: bool = False
     #: It is recorded, in a log, which has less on each rank and nothing on some.
     from_log: bool = False
+    ledger: Ledger = field(default_factory=Ledger)
 
     def absorb(self, facts: RankFacts, report: Report, at: float) -> None:
         if facts.idled_s and at - report.quiet_s > facts.at:

@@ -42,6 +42,9 @@ class Thresholds(BaseModel):
     straggler_window_s: float = Field(
         10.0, ge=4, description="Seconds over which that share is taken, or 12 steps if longer."
     )
+    slowdown_s: float = Field(
+        60.0, gt=0, description="Seconds at two thirds of the job's own steady rate, or less."
+    )
     unsynced_s: float = Field(
         10.0, gt=0, description="Seconds that replicas may go unaveraged, or 12 steps if longer."
     )

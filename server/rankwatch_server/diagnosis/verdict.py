@@ -16,11 +16,16 @@ from rankwatch_server.diagnosis.rules import (
     memory_low,
     never_joined,
     no_progress,
+    not_finite,
     not_syncing,
     out_of_step,
     rank_exhausted,
     rank_gone,
     rank_stalled,
+    replicas_differ,
+    same_data,
+    same_order,
+    slowdown,
     straggler,
     timeout_near,
     uneven_loaders,
@@ -53,12 +58,17 @@ RULES = [
     Rule(never_joined.find_conflict),
     Rule(no_progress.find),
     Rule(no_progress.find_in_log),
+    Rule(not_finite.find),
     Rule(not_syncing.find, not_syncing.State),
     Rule(out_of_step.find),
     Rule(rank_exhausted.find),
     Rule(rank_gone.find_departure),
     Rule(rank_gone.find_exception),
     Rule(rank_stalled.find),
+    Rule(replicas_differ.find, replicas_differ.State),
+    Rule(same_data.find, same_data.State),
+    Rule(same_order.find),
+    Rule(slowdown.find, slowdown.State),
     Rule(straggler.find, straggler.State),
     Rule(timeout_near.find),
     Rule(uneven_loaders.find, uneven_loaders.State),
@@ -145,9 +155,8 @@ def conclude(diagnosis: Diagnosis, cause: Finding | None) -> Verdict:
     situation = diagnosis.situation
     state = run_state(situation, cause)
     others = _unaccounted([each for each in diagnosis.findings if not each.blocks])
-    # Wrong results stay wrong whatever becomes of the job. A warning is about how it goes on.
-    lasting = [each for each in others if each.severity == "critical"]
-    warnings = [each for each in others if each.severity != "critical"]
+    lasting = [each for each in others if each.lasts]
+    warnings = [each for each in others if not each.lasts]
     is_over = state in ENDED_STATES and situation.shows_activity
     if is_over or (cause is not None and cause.severity == "critical"):
         warnings = []

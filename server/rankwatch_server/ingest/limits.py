@@ -14,6 +14,8 @@ MAX_ITEMS_OF = {
     "stacks": 256,
     "frames": 1024,
     "sightings": 64,
+    "series": 64,
+    "spans": 64,
 }
 MAX_LIVE_RUNS = 10_000
 #: The world sizes of the live runs, added up: a run's arrays are made before its ranks come.

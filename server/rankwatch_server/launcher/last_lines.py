@@ -10,6 +10,7 @@ import httpx
 from rankwatch.transport.url import DEFAULT_PORT, parse_address
 from rankwatch_server import home
 from rankwatch_server.alerts.notices import explanation
+from rankwatch_server.diagnosis import words
 from rankwatch_server.launcher.contact import Contact
 from rankwatch_server.launcher.own_runs import UNANSWERED
 from rankwatch_server.launcher.team import Team
@@ -17,23 +18,45 @@ from rankwatch_server.sharing import page
 from rankwatch_server.views import models
 
 KEPT_REPORTS = 20
+MAX_LINES = 8
 NO_RANKS = (
     "no rank reported, so there is no verdict. The job never began to train, or its Python did not "
     "get PYTHONPATH, or it uses a framework that needs `rankwatch.step()` to be seen."
 )
 
 
-def farewell(run: models.Run, contact: Contact, team: Team | None, report: str) -> str:
+def farewell(
+    run: models.Run, contact: Contact, team: Team | None, report: str, *, with_receipt: bool
+) -> str:
+    """How the run ended and, in a receipt, where its time went."""
+    verdict = _verdict(run, team)
+    ways = [*[f"  Report: {report}"] * bool(report), f"  {_way_back(run, contact, team)}"]
+    receipt = _time_spent(run) if with_receipt else []
+    room = max(0, MAX_LINES - len(verdict) - len(ways))
+    return "\n".join([*verdict, *receipt[:room], *ways])
+
+
+def _verdict(run: models.Run, team: Team | None) -> list[str]:
     """A log that is kept has each verdict once. A terminal gets it again, below the tracebacks."""
-    alert = run.alert
+    alert, ending = run.alert, f"{run.job}: {run.status}"
+    is_told = alert is not None and alert.announced and team is not None and team.shares_a_log
     if alert is None:
-        lines = [f"{run.job}: {run.status}"]
-    elif alert.announced and team is not None and team.shares_a_log:
-        lines = [f"{run.job} has failed, and the verdict is above in this log."]
-    else:
-        lines = explanation(alert)
-    lines += [f"  Report: {report}"] * bool(report)
-    return "\n".join([*lines, f"  {_way_back(run, contact, team)}"])
+        return [ending]
+    if alert.blocks_since is not None or run.state == "failed":
+        told = f"{run.job} has failed, and the verdict is above in this log."
+        return [told] if is_told else explanation(alert)
+    if is_told:
+        return [f"{ending} See the {alert.kind} alert above in this log."]
+    headline, _, cure, *places = explanation(alert)
+    return [ending, f"  {headline}", cure, *places[:1]]
+
+
+def _time_spent(run: models.Run) -> list[str]:
+    if run.time is None:
+        return []
+    rate = f", at {run.steps_per_s:.3g} steps/s" if run.steps_per_s else ""
+    lines = [f"  time:  {words.duration(run.time.total_s)}{rate}: {run.time.summary}."]
+    return lines + [f"  gain:  {run.time.advice}"] * bool(run.time.advice)
 
 
 def _way_back(run: models.Run, contact: Contact, team: Team | None) -> str:

@@ -26,6 +26,8 @@ POLL_S = 1.0
 #: A large job's commands poll more slowly, so that together they stay near this.
 POLLS_PER_S = 20
 VERDICT_S = 15.0
+#: For the server to see that a job has ended well. Other nodes may take longer, and then tell.
+RECEIPT_S = 3.0
 #: A run's state can be ahead of its alert, which is shown once it is stored.
 ALERT_LAG_S = 1.0
 LOOK_EVERY_S = 3.0
@@ -41,9 +43,11 @@ class Supervisor:
         team: Team | None,
         folder: Path,
         stop_after_s: float | None,
+        *,
+        with_receipt: bool,
     ) -> None:
         self._contact, self._job, self._team, self._roster = contact, job, team, folder
-        self._stop_after_s = stop_after_s
+        self._stop_after_s, self._with_receipt = stop_after_s, with_receipt
         self._client = connect(contact.url, contact.token)
         self._runs = OwnRuns(self._client, job, folder)
         self._over = threading.Event()
@@ -130,8 +134,9 @@ class Supervisor:
             if leads and not roster.is_explained(self._roster):
                 say(last_lines.NO_RANKS)
             return None
+        patience_s = VERDICT_S if failed else RECEIPT_S if self._with_receipt else POLL_S
         try:
-            run = self._last_run(relay, process, VERDICT_S if failed else POLL_S)
+            run = self._last_run(relay, process, patience_s)
         except UNANSWERED as error:
             if self._is_awaiting:
                 self._say_if_unnamed()
@@ -144,6 +149,8 @@ class Supervisor:
                 is_first = self._runs.close(run)
                 report = last_lines.leave_report(self._client, run) if is_first else ""
                 self._tell(run, report, is_first=is_first)
+        elif run is not None and run.ended_at and self._with_receipt:
+            self._tell(run, "", is_first=self._runs.close(run))
         elif failed and leads:
             say(f"there is no verdict: no rank of this command reached {self._contact.url}.")
         return run
@@ -171,4 +178,5 @@ class Supervisor:
 
     def _tell(self, run: models.Run, report: str, *, is_first: bool) -> None:
         if is_first or not (self._team and self._team.shares_a_log):
-            say(last_lines.farewell(run, self._contact, self._team, report))
+            contact, team, receipt = self._contact, self._team, self._with_receipt
+            say(last_lines.farewell(run, contact, team, report, with_receipt=receipt))

@@ -17,6 +17,7 @@ from rankwatch_server.diagnosis.thresholds import Thresholds
 from rankwatch_server.diagnosis.timing.lateness import Counts, Lateness
 from rankwatch_server.diagnosis.verdict import Verdict, conclude, diagnose
 from rankwatch_server.ingest.clocks import TOLERANCE_S, Alignment, RankClock
+from rankwatch_server.live import accounts
 from rankwatch_server.live.history import History
 from rankwatch_server.live.reconnect import RECONNECT_S, Reconnection
 from rankwatch_server.store.records import SavedRun, Tick
@@ -291,6 +292,7 @@ class LiveRun:
             self._views.clear()
             last = (facts.left_at or facts.at for facts in self.snapshot.ranks.values())
             self.ended_at = max(last) if self.verdict.state in ENDED_STATES else None
+            accounts.note_verdict(self.verdict, self.ended_at)
         changes = self.book.update(self.verdict, now, self.ended_at)
         for change in changes:
             self._views.clear()
@@ -319,6 +321,8 @@ class LiveRun:
         interval_s, step_s = self.snapshot.interval_s, self.verdict.situation.step_s
         keep_s = max(KEPT_WINDOWS * self._thresholds.straggler_window_s, KEPT_STEPS * step_s)
         rows = self.lateness.advance(now, interval_s, step_s, min(keep_s, MAX_KEPT_S))
+        if rows:
+            accounts.note_block(self.snapshot, self.lateness.blocks[-1], rows[-1][0].at)
         return self.history.record(rows)
 
     def published(self, now: float) -> list[AlertRecord]:

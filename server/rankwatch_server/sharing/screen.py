@@ -46,6 +46,7 @@ def render(view: View) -> RenderableType:
             _waits(view.evidence or picture),
         ),
         _section("Stacks", ("Ranks", "Thread", "Innermost first"), _stacks(view.stacks)),
+        _section("Where the time went", ("",), _time_spent(run.time)),
         _section("Other alerts", ("Fired", "Kind", "Summary"), _other_alerts(run)),
         _section("Not observed", ("",), [[gap] for gap in run.gaps]),
     ]
@@ -139,6 +140,13 @@ def _stacks(stacks: models.Stacks) -> list[list[str]]:
     ordered = sorted(stacks.stacks, key=lambda stack: stack.role == "thread")
     rows = [[_short(x.ranks), x.name, frames(x)] for x in ordered]
     return rows + _omitted(stacks.omitted, "more stack")
+
+
+def _time_spent(spent: models.TimeSpent | None) -> list[list[str]]:
+    if spent is None:
+        return []
+    lines = f"{words.duration(spent.total_s)}: {spent.summary}.", spent.advice, spent.caveat
+    return [[line] for line in lines if line]
 
 
 def _other_alerts(run: models.RunDetail) -> list[list[str]]:

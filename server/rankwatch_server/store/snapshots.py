@@ -92,9 +92,9 @@ class _Form:
         bare = RankFacts(*_fields_of(facts))
         report = copy.copy(bare.report)
         report.pulse = report.evidence = report.stacks = report.groups = report.versions = None
-        report.passes, report.firsts = [], []
+        report.passes, report.firsts, report.series = [], [], []
         places = self._stacks.places_of(bare.stacks), self._groups.places_of(bare.groups.values())
-        bare.report, bare.stacks, bare.groups = report, [], {}
+        bare.report, bare.stacks, bare.groups, bare.series = report, [], {}, {}
         return _SavedRank(bare, *places)
 
 

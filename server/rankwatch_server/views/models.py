@@ -171,6 +171,22 @@ class Allocation(BaseModel):
     ended_by: EndedBy | None = Field(description="Why the scheduler ended it, if it did.")
 
 
+class TimeSpent(BaseModel):
+    """The run's wall time in seconds, in parts that sum to `total_s`."""
+
+    total_s: float
+    startup_s: float = Field(description="From the first rank's `watch()` to the first step.")
+    training_s: float = Field(description="What the other parts leave.")
+    data_s: float = Field(description="Waiting for a training batch, as a mean over the ranks.")
+    peers_s: float = Field(description="Waiting for a late rank, as a mean over the ranks.")
+    evaluation_s: float
+    checkpoints_s: float
+    hung_s: float = Field(description="While an alert blocked the run.")
+    summary: str = Field(examples=["71% training, 22% waiting for data, 7% start-up"])
+    advice: str | None = Field(description="The change that would gain most, if one stands out.")
+    caveat: str | None = Field(description="What cannot be told apart in this run.")
+
+
 class Run(BaseModel):
     id: str
     job: str
@@ -183,7 +199,7 @@ class Run(BaseModel):
     quiet: bool = Field(description="Live, but not advancing. Such a run is never shown green.")
     step: int = Field(description="Optimizer steps of the leading rank.")
     batches: int
-    steps_per_s: float | None
+    steps_per_s: float | None = Field(description="Lately, or the mean once the run has ended.")
     batches_per_s: float | None
     progressed_at: datetime | None = Field(description="When any rank last advanced.")
     epoch_ends_at: datetime | None
@@ -191,6 +207,7 @@ class Run(BaseModel):
     trend: list[int] = Field(description="The leader's progress, evenly spaced over the run.")
     allocation: Allocation | None = None
     stopped_for_hang: bool = Field(False, description="`--stop-on-hang` has acted on it.")
+    time: TimeSpent | None = Field(None, description="Null before the first step or batch.")
 
 
 class Runs(BaseModel):

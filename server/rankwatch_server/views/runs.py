@@ -11,11 +11,13 @@ from rankwatch_server.diagnosis.snapshot import Allocation
 from rankwatch_server.diagnosis.text.activity import MARK_BY_HAND
 from rankwatch_server.diagnosis.verdict import Verdict
 from rankwatch_server.views import alerts as alert_views
-from rankwatch_server.views import basics, models
+from rankwatch_server.views import basics, models, time_spent
 from rankwatch_server.views.loaders import ends_at
 from rankwatch_server.views.picture import picture
 
 MAX_GAPS = 8
+#: A run that trained for less has no mean rate that is worth the name.
+MIN_MEAN_S = 2.0
 
 
 def summary(
@@ -27,6 +29,15 @@ def summary(
     loader_pass = leader and leader.current_pass()
     advancing = leader if ended_at is None and not verdict.quiet else None
     headline = _headline(alerts, failed=verdict.state == "failed")
+    split = snapshot.ledger.split(snapshot.started_at, ended_at or verdict.situation.now)
+
+    def rate(counter: str) -> float | None:
+        if ended_at is None or leader is None:
+            return _rounded(advancing.rate(counter) if advancing else None)
+        if counter == "steps" and split is not None and split.in_steps >= MIN_MEAN_S:
+            return _rounded((leader.report.steps - 1) / split.in_steps)
+        return _rounded(leader.rate(counter))
+
     return models.Run(
         id=snapshot.id,
         job=snapshot.job,
@@ -39,8 +50,8 @@ def summary(
         quiet=verdict.quiet,
         step=leader.report.steps if leader else 0,
         batches=leader.report.batches if leader else 0,
-        steps_per_s=_rounded(advancing.rate("steps") if advancing else None),
-        batches_per_s=_rounded(advancing.rate("batches") if advancing else None),
+        steps_per_s=rate("steps"),
+        batches_per_s=rate("batches"),
         progressed_at=basics.maybe_moment(max([f.moved_at for f in ranks], default=None)),
         epoch_ends_at=basics.maybe_moment(
             ends_at(advancing, loader_pass) if advancing and loader_pass else None
@@ -49,6 +60,7 @@ def summary(
         trend=trend,
         allocation=snapshot.allocation and _allocation(snapshot.allocation),
         stopped_for_hang=snapshot.stopped_for_hang,
+        time=time_spent.describe(verdict.situation, split) if split else None,
     )
 
 
@@ -80,12 +92,15 @@ def detail(run: models.Run, verdict: Verdict, alerts: list[AlertRecord]) -> mode
 
 
 def _headline(alerts: list[AlertRecord], *, failed: bool) -> AlertRecord | None:
-    """A failed run keeps its cause after the alert has stopped firing."""
+    """An ended run keeps its cause, or its wrong result, after the alert has stopped firing."""
     firing = [alert for alert in alerts if alert.resolved_at is None]
     if firing:
         return min(firing, key=_urgency)
     causes = [alert for alert in alerts if alert.finding.blocks]
-    return causes[-1] if failed and causes and causes[-1].is_cause else None
+    if failed and causes and causes[-1].is_cause:
+        return causes[-1]
+    wrong = [x for x in alerts if x.is_cause and x.finding.lasts and not x.finding.blocks]
+    return min(wrong, key=_urgency, default=None)
 
 
 def _urgency(alert: AlertRecord) -> tuple[bool, int]:
@@ -94,4 +109,4 @@ def _urgency(alert: AlertRecord) -> tuple[bool, int]:
 
 
 def _rounded(rate: float | None) -> float | None:
-    return float(f"{rate:.4g}") if rate else None
+    return float(f"{rate:.4g}") if rate and rate > 0 else None

@@ -16,7 +16,7 @@ def test_weights_and_random_state_are_bit_identical(server, launch):
     cue(plain, "observed")
     assert plain.wait() == [0, 0], plain.output()
 
-    watched = launch(SCRIPTS / "seeded.py", 2)
+    watched = launch(SCRIPTS / "seeded.py", 2, {"RANKWATCH_AUDIT": "1"})
     for rank in (0, 1):
         seen(server, watched, rank, lambda rank: rank["recent"], steps=10)
     cue(watched, "observed")
@@ -30,7 +30,7 @@ def test_weights_and_random_state_are_bit_identical(server, launch):
 
 def test_torch_compile_makes_the_same_graphs_breaks_and_recompiles(server, launch):
     plain = noted(launch(SCRIPTS / "compiled.py", 1, OFF), "outcomes")
-    job = launch(SCRIPTS / "compiled.py", 1)
+    job = launch(SCRIPTS / "compiled.py", 1, {"RANKWATCH_AUDIT": "1"})
 
     assert all(outcome["graphs"] for outcome in plain.values())
     assert noted(job, "outcomes") == plain

@@ -98,5 +98,6 @@ def assert_one_run(server, commands, world_size):
     ranks = [server.get(f"runs/{run['id']}/ranks/{rank}") for rank in range(world_size)]
     assert {rank["pid"] for rank in ranks} == trained
     assert server.alerts(job) == []
-    said = [len(each.said()) for each in commands]
+    said = [sum("Finished after" not in line for line in each.said()) for each in commands]
+    assert any(f"{job}: Finished after" in each.output() for each in commands)
     assert said[0] == max(said) == 1, commands[0].output()

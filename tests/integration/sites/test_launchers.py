@@ -59,6 +59,7 @@ def test_ray_train(host):
 def test_deepspeed_is_silent_under_its_own_launcher(host, env):
     launcher = "deepspeed", "--num_accelerators", "2", "--master_addr", "127.0.0.1"
     variables = env | {"STAGES": "1,2,3", "PATH": f"{host.env['PATH']}:{env['PATH']}"}
+    variables["RANKWATCH_AUDIT"] = "1"
     job = host.start("rankwatch", "run", "--", *launcher, JOBS / "on_deepspeed.py", **variables)
     assert job.wait(180) == 0, job.output()
     shown = host.show()

@@ -11,6 +11,7 @@ from rankwatch.protocol import (
     Hello,
     Pulse,
     Report,
+    Spent,
     Stack,
     slot_time,
 )
@@ -73,6 +74,9 @@ class Hook:
             pulse=self._pulse(),
             unsynced=rank.unsynced,
             usage=rank.usage,
+            spent=self._spent(),
+            series=[found for each in rank.series if (found := each.take())],
+            **rank.signs,
             error=rank.error,
             ending=rank.ending,
             evidence_holds=stopped,
@@ -86,8 +90,16 @@ class Hook:
             report.stacks = [Stack("MainThread", [f for f in frames if f], "training")]
             report.evidence = self._evidence(action) if stopped else None
             report.versions = {"torch": "2.13.0"}
-        self._introduced = True
+        self._introduced, rank.signs = True, {}
         return report
+
+    def _spent(self):
+        rank = self.rank
+        if rank.first_step is None:
+            return None
+        return Spent(
+            *(now - then for now, then in zip(rank.clocks(), rank.first_step, strict=True))
+        )
 
     def _is_quiet(self):
         return self.rank.job.now - self.rank.moved_at > max(QUIET_S, 2 * self.rank.job.step_s)

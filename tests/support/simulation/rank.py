@@ -27,6 +27,9 @@ class Rank:
         self.number, self.job = number, job
         self.steps = self.batches = 0
         self.data_s = 0.0
+        self.first_step, self.series, self.signs = None, [], {}
+        #: (part, from, until) of its time that is not training.
+        self._spells = []
         self.communication_share = self.backlog_share = None
         self.lanes, self.issued, self.groups = {}, {}, {}
         self.passes, self.history = [], []
@@ -48,6 +51,20 @@ class Rank:
     def step(self):
         self.steps += 1
         self.moved_at = self.job.now
+        self.first_step = self.first_step or self.clocks()
+        for loader_pass in self.passes[-1:]:
+            loader_pass.role = "training"
+
+    def clocks(self):
+        now = self.job.now
+        parts = dict.fromkeys(("data", "evaluation", "checkpoints"), 0.0)
+        for part, since, until in self._spells:
+            parts[part] += min(now, until) - since
+        return now, *parts.values()
+
+    def spend(self, part, seconds):
+        self._spells.append((part, self.job.now, self.job.now + seconds))
+        return self.compute(seconds)
 
     def loader(self, batches, *, sized=True, line=10):
         epoch = self._epochs[line] = self._epochs.get(line, -1) + 1
@@ -72,6 +89,7 @@ class Rank:
 
     def load(self, seconds):
         self.data_s += seconds
+        self.spend("data", seconds)
         return Pause(self.job.now + seconds, "loader", True, _frame(10))
 
     def idle(self, doing="lock", seconds=math.inf, line=77):

@@ -102,5 +102,6 @@ def _finding(
         details={"cause": cause, "share": round(share, 2), "moving": bool(subject)},
         harm=share,
         subject=subject,
+        accounts_for=["slowdown"],
         **text,
     )

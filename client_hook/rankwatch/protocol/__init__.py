@@ -1,0 +1,177 @@
+"""What a rank and the server say to each other: one JSON object per WebSocket message.
+
+The server derives its decoder from these classes, so they hold data and no behaviour. Fields
+that have their default value are left out on the wire, and unknown fields are ignored, which is
+how a field is added without a new ``VERSION``.
+
+Reports carry state. Counters are cumulative, and times are ages or readings of the rank's own
+monotonic clock, so a lost report costs resolution and the ranks' clocks may disagree.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rankwatch.protocol.communication import (
+    SLOT_S,
+    Evidence,
+    Group,
+    Op,
+    Pulse,
+    is_pair_lane,
+    message_channel,
+    pair_lane,
+    slot_time,
+)
+from rankwatch.protocol.process import (
+    Activity,
+    Doing,
+    Ending,
+    Error,
+    FileLock,
+    Frame,
+    Origin,
+    Phase,
+    Sighting,
+    Stack,
+    Usage,
+)
+from rankwatch.protocol.training import (
+    DataPrint,
+    NotFinite,
+    Pass,
+    Rhythm,
+    Series,
+    Spent,
+    Unshuffled,
+    Unsynced,
+)
+
+__all__ = [
+    "BACKLOG_S", "MAX_DIMENSIONS", "MAX_ITEMS", "MAX_TEXT", "MAX_WORLD_SIZE", "SLOT_S",
+    "VERSION", "Activity", "DataPrint", "Doing", "Ending", "Error", "Evidence", "FileLock",
+    "Frame", "Group", "Hello", "Message", "NotFinite", "Op", "Origin", "Pass", "Phase", "Pulse",
+    "Reply", "Report", "Rhythm", "Series", "Sighting", "SlurmJob", "Spent", "Stack",
+    "Unshuffled", "Unsynced", "Usage", "Want", "is_pair_lane", "message_channel", "pair_lane",
+    "slot_time",
+]  # fmt: skip
+
+VERSION = 1
+
+MAX_WORLD_SIZE = 262_144
+MAX_TEXT = 4096
+MAX_ITEMS = 4096
+MAX_DIMENSIONS = 16
+
+#: A rank sends this much of its past on a new connection: twice the longest interval between
+#: reports, and enough to bridge a server's restart.
+BACKLOG_S = 20
+
+Want = Literal["report", "stacks", "evidence"]
+
+
+@dataclass
+class Report:
+    """A rank's state at one moment."""
+
+    rank: int
+    clock_s: float
+    steps: int = 0
+    batches: int = 0
+    #: Operations issued on each lane: a group's id, or ``pair_lane`` for sends and receives.
+    lanes: dict[str, int] = field(default_factory=dict)
+    #: Since any counter of the training loop last moved.
+    quiet_s: float = 0.0
+    step_s: float | None = None
+    data_s: float = 0.0
+    gc_s: float = 0.0
+    #: The share of time that the device has lately spent inside operations, where that is timed.
+    communication_share: float | None = None
+    #: The share of time in which the device has lately had an operation left to finish.
+    backlog_share: float | None = None
+    activity: Activity = field(default_factory=Activity)
+    phase: Phase | None = None
+    pulse: Pulse | None = None
+    unsynced: Unsynced | None = None
+    spent: Spent | None = None
+    series: list[Series] = field(default_factory=list)
+    error: Error | None = None
+    #: The last exception that ended a helper thread, which the training thread may be waiting for.
+    thread_error: Error | None = None
+    #: One that a loader worker could not hand over, so that its batch never comes.
+    worker_error: Error | None = None
+    ending: Ending | None = None
+    #: Every few seconds.
+    usage: Usage | None = None
+    #: Of other ranks, in answer to ``Reply.examine``.
+    sightings: list[Sighting] = field(default_factory=list)
+    #: The last evidence sent, in this report or an earlier one, still describes the rank.
+    evidence_holds: bool = False
+
+    # What follows is sent when it changes, and again on each new connection.
+    passes: list[Pass] = field(default_factory=list)
+    groups: list[Group] | None = None
+    #: Collectives issued from a line for the first time, numbered by their lane's count.
+    firsts: list[Op] = field(default_factory=list)
+    evidence: Evidence | None = None
+    stacks: list[Stack] | None = None
+    data_print: DataPrint | None = None
+    unshuffled: Unshuffled | None = None
+    not_finite: NotFinite | None = None
+    versions: dict[str, str] | None = None
+    #: What cannot be observed on this rank, and why.
+    gaps: list[str] | None = None
+
+
+@dataclass
+class SlurmJob:
+    id: str
+    #: Until its time limit.
+    left_s: float | None = None
+
+
+@dataclass
+class Hello:
+    """Introduces a rank. One connection may introduce several."""
+
+    version: int
+    #: Random, and the same on every connection that this rank makes.
+    process: str
+    job: str
+    #: Equal among the ranks of one launch.
+    launch: str
+    rank: int
+    world_size: int
+    clock_s: float
+    host: str = ""
+    pid: int = 0
+    #: The run that the server named earlier, when reconnecting.
+    run: str | None = None
+    slurm: SlurmJob | None = None
+
+
+@dataclass
+class Message:
+    """From a rank to the server."""
+
+    hello: Hello | None = None
+    report: Report | None = None
+
+
+@dataclass
+class Reply:
+    """From the server to a rank. This is all that a server can make a rank do."""
+
+    rank: int
+    run: str | None = None
+    interval_s: float | None = None
+    #: Add this to the rank's clock to get the server's.
+    clock_offset_s: float | None = None
+    want: Want | None = None
+    #: Text for the job's stderr.
+    notice: str | None = None
+    #: The server's clock as it sent this, which bounds the offset from the other side.
+    clock_s: float | None = None
+    #: The ``Hello.process`` of ranks of this run, to be looked at if they are on this host.
+    examine: list[str] | None = None

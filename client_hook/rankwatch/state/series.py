@@ -1,0 +1,63 @@
+"""Figures that all replicas should agree on, as the job's thread notes them step by step."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any, Literal
+
+from rankwatch.facts import facts
+from rankwatch.process import stacks
+from rankwatch.protocol import Series
+
+MAX_SERIES = 8
+KEPT_MARKS = 512
+#: In one report.
+MAX_SPANS = 16
+#: The server takes no larger number.
+MAX_FIGURE = 1e15
+
+_Span = tuple[int, int, list[float]]
+
+
+class SeriesRecord:
+    """One optimizer's learning rates, or the checksums of its weights."""
+
+    def __init__(
+        self, kind: Literal["rates", "weights"], replicas: str, name: str, offset: int
+    ) -> None:
+        self.kind, self.replicas, self.name, self.offset = kind, replicas, name, offset
+        #: (step, figures), for the background thread to take.
+        self.marks: collections.deque[tuple[int, tuple[Any, ...]]] = collections.deque(
+            maxlen=KEPT_MARKS
+        )
+        self.has_told_site = False
+        self._site = stacks.caller()
+        self._last: _Span | None = None
+        facts.series = (*facts.series[1 - MAX_SERIES :], self)
+
+    def take(self) -> Series | None:
+        spans: list[_Span] = []
+        last = self._last
+        for _ in range(len(self.marks)):
+            step, marked = self.marks.popleft()
+            if not all(map(is_figure, marked)):
+                continue
+            figures = [float(each) for each in marked]
+            if last is not None and last[1] + 1 == step and last[2] == figures:
+                spans[-1:] = [last := (last[0], step, figures)]
+            else:
+                spans.append(last := (step, step, figures))
+        if not spans:
+            return None
+        stride = 1
+        while len(spans) > MAX_SPANS:
+            stride *= 2
+            spans = [each for each in spans if each[1] // stride * stride >= each[0]]
+        site = None if self.has_told_site else stacks.locate(self._site)
+        self._last, self.has_told_site = last, True
+        return Series(self.kind, self.replicas, self.name, spans, self.offset, site)
+
+
+def is_figure(value: Any) -> bool:
+    """A tensor is none: reading it may wait for a device."""
+    return issubclass(type(value), (float, int)) and bool(abs(value) < MAX_FIGURE)

@@ -1,0 +1,29 @@
+"""Under the audit: the first rank whose loss was NaN or infinite."""
+
+from __future__ import annotations
+
+from rankwatch_server.diagnosis.findings import Finding
+from rankwatch_server.diagnosis.situation import Situation
+from rankwatch_server.diagnosis.text.wrong_results import not_finite
+
+
+def find(situation: Situation) -> Finding | None:
+    found = {r: x.not_finite for r, x in situation.ranks.items() if x.not_finite is not None}
+    if not found:
+        return None
+    heard_at = min(situation.ranks[rank].not_finite_at for rank in found)
+    if len(found) < situation.snapshot.world_size and not situation.has_heard_all(heard_at):
+        return None
+    step = min(each.step for each in found.values())
+    firsts = sorted(rank for rank, each in found.items() if each.step == step)
+    first, is_everywhere = found[firsts[0]], len(firsts) == situation.snapshot.world_size > 1
+    culprits = [] if is_everywhere else firsts
+    later = sorted(found.keys() - firsts)
+    return Finding(
+        kind="not_finite",
+        severity="critical",
+        culprits=culprits,
+        details={"step": step, "batch": first.batch, "epoch": first.epoch, "value": first.value},
+        harm=len(found),
+        **not_finite(culprits, later, first),
+    )
