@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 codes = []
-NAMES = "steps collectives rival background recorder startup memory groups exits"
+NAMES = "steps audit collectives rival background recorder startup memory groups exits"
 for name in NAMES.split():
     print(f"\npython -m benchmarks.hook.{name}", flush=True)
     codes.append(subprocess.run([sys.executable, "-m", f"benchmarks.hook.{name}"]).returncode)

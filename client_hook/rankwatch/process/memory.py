@@ -76,7 +76,8 @@ def has_killed_since(before: dict[str, int]) -> bool:
 
 
 def _kills_in(path: str) -> int | None:
-    return procfs.table(path).get("oom_kill")
+    count = f"\n{procfs.text(path)}".partition("\noom_kill ")[2].partition("\n")[0]
+    return int(count) if count.isdecimal() else None
 
 
 def _pools() -> list[tuple[int, int, bool]]:

@@ -38,8 +38,10 @@ class Completions:
         self._due_at = 0.0
 
     def sample(self) -> None:
-        now, began = time.monotonic(), time.thread_time()
-        if now < self._due_at or not (found := self.read()):
+        if (now := time.monotonic()) < self._due_at or not _has_a_device():
+            return
+        began = time.thread_time()
+        if not (found := self.read()):
             return
         self._backlogs.append(has_backlog(found))
         if dump.is_timed():
@@ -66,6 +68,13 @@ class Completions:
 
     def communication_share(self) -> float | None:
         return _share(self._started, STARTED_READINGS[0])
+
+
+def _has_a_device() -> bool:
+    for lane in facts.lanes:  # noqa: SIM110 (a generator costs several times as much)
+        if lane.group is not None and lane.group.on_device:
+            return True
+    return False
 
 
 def has_backlog(statuses: Iterable[Status]) -> bool:

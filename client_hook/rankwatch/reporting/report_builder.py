@@ -58,6 +58,7 @@ class ReportBuilder:
         self._memory, self._usage_at = memory.MemoryMeter(), 0.0
         self._dumped_at = 0.0
         self._dump_gap_s = 0.0
+        self._has_stepped = False
         self.start_over()
 
     def start_over(self) -> None:
@@ -85,7 +86,9 @@ class ReportBuilder:
     def glance(self) -> None:
         guarded("completions", self._completions.sample)
         guarded("activity", self._activity.glance)
-        timesheet.own().note_start()
+        if not self._has_stepped:
+            self._has_stepped = facts.steps > 0
+            timesheet.own().note_start()
         if facts.collect_audit is not None:
             guarded("audit", facts.collect_audit)
         if time.monotonic() - self.sampler.moved_at > SLOT_S:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import operator
 from typing import Any, Literal
 
 from rankwatch.facts import facts
@@ -37,12 +38,15 @@ class SeriesRecord:
 
     def take(self) -> Series | None:
         spans: list[_Span] = []
+        checked: tuple[Any, ...] = ()
         last = self._last
         for _ in range(len(self.marks)):
             step, marked = self.marks.popleft()
-            if not all(map(is_figure, marked)):
-                continue
-            figures = [float(each) for each in marked]
+            # A rate that stays is the same object. Comparing values would read a tensor.
+            if not checked or not all(map(operator.is_, marked, checked)):
+                if not all(map(is_figure, marked)):
+                    continue
+                figures, checked = [float(each) for each in marked], marked
             if last is not None and last[1] + 1 == step and last[2] == figures:
                 spans[-1:] = [last := (last[0], step, figures)]
             else:
