@@ -39,6 +39,7 @@ lint: .venv/ready-for-tests node_modules/.package-lock.json
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m rankwatch_server.api.schema | npm run --silent types
 	npm run check
 
 constraints: .venv/ready-for-tests

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 from rankwatch import interrupts, options
 from rankwatch.api import collective, even, phase, step, track

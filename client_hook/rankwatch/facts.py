@@ -93,6 +93,7 @@ class Facts:
         self.exchanged = 0
 
         self.timesheet: Timesheet | None = None
+        self.step_offset: int | None = None
         self.pass_starts: tuple[PassStart, ...] = ()
         #: By the loader's number.
         self.orders: dict[int, Repeats] = {}

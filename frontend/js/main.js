@@ -5,7 +5,7 @@ import { saved } from "./api/saved.js";
 import { openJob } from "./pages/job.js";
 import { openRun } from "./pages/run.js";
 import { openRuns } from "./pages/runs.js";
-import { openRefusal, signInFromLink } from "./pages/sign-in.js";
+import { offerSignOut, openRefusal, signInFromLink } from "./pages/sign-in.js";
 import { startAddress } from "./ui/address.js";
 import { byId } from "./ui/dom.js";
 import { startTheme } from "./ui/theme.js";
@@ -23,6 +23,7 @@ onRefusal((refusal) => {
   openRefusal(page, refusal);
 });
 await signInFromLink();
+if (!saved) offerSignOut(byId("sign-out"));
 if (run) openRun(page, run, admitted.signal);
 else if (job) openJob(page, job, admitted.signal);
 else openRuns(page, admitted.signal);

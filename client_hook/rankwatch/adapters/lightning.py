@@ -1,9 +1,10 @@
-"""Lightning, whose limits end a pass before its loader does."""
+"""Lightning, which counts its own steps, and whose limits end a pass before its loader does."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from rankwatch.facts import facts
 from rankwatch.patching import observe
 from rankwatch.probes import loaders
 
@@ -16,6 +17,7 @@ def attach(module: Any) -> None:
 def _apply_limits(loop: Any, fetcher: Any) -> None:
     """``limit_train_batches`` and ``max_steps`` are the usual cures for unequal loaders."""
     trainer = loop.trainer
+    facts.step_offset = trainer.global_step - facts.steps
     left = trainer.num_training_batches - loop.batch_progress.current.ready
     if trainer.max_steps >= 0:
         steps_left = trainer.max_steps - trainer.global_step

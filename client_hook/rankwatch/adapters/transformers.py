@@ -1,4 +1,4 @@
-"""The Hugging Face Trainer. With ``max_steps`` the last pass ends before its loader does."""
+"""The Hugging Face Trainer, which counts its own steps, and ends a pass at ``max_steps``."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ def attach(module: Any) -> None:
     def wrap(original: Function) -> Function:
         def get_batch_samples(trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
             try:
+                facts.step_offset = trainer.state.global_step - facts.steps
                 record = getattr(args[0], "_rankwatch_pass", None) if args else None
                 if record is not None and record.start is None:
                     steps_left = trainer.state.max_steps - trainer.state.global_step

@@ -79,6 +79,10 @@ class Report:
     clock_s: float
     steps: int = 0
     batches: int = 0
+    #: Those of the batches that were evaluation. A pulse leaves them out.
+    evaluated: int = 0
+    #: Add this to ``steps`` to get the trainer's own count, where there is one.
+    step_offset: int | None = None
     #: Operations issued on each lane: a group's id, or ``pair_lane`` for sends and receives.
     lanes: dict[str, int] = field(default_factory=dict)
     #: Since any counter of the training loop last moved.

@@ -49,6 +49,8 @@ class Pass:
     rhythms: dict[str, Rhythm] = field(default_factory=dict)
     #: Whether the optimizer steps between its batches, once that shows.
     role: Literal["training", "evaluation"] | None = None
+    #: One of the rank's steps, the position at which it came, and the batches that it took.
+    stepped: tuple[int, int, int] | None = None
 
 
 @dataclass

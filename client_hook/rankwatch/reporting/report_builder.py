@@ -153,6 +153,8 @@ class ReportBuilder:
             clock_s=0.0,
             steps=steps,
             batches=batches,
+            evaluated=batches - self.sampler.trained,
+            step_offset=facts.step_offset,
             lanes=lanes,
             quiet_s=round(now - self.sampler.moved_at, 2),
             step_s=step_s,

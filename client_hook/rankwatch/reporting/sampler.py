@@ -21,6 +21,8 @@ KEPT_SLOTS = round(BACKLOG_S / SLOT_S)
 ON_TIME_S = 0.01
 
 _Reading = tuple[int, int, dict[str, int]]
+#: A reading, whether it was late, the lanes that are excused, and the training batches.
+_Slot = tuple[_Reading, bool, list[str], int]
 
 
 class Sampler:
@@ -35,9 +37,9 @@ class Sampler:
         self._slot = int(self.moved_at / SLOT_S)
         self.due_at = slot_time(self._slot)
         self.latest: _Reading = (0, 0, {})
-        self._readings: collections.deque[tuple[_Reading, bool, list[str]]] = collections.deque(
-            maxlen=KEPT_SLOTS
-        )
+        #: The batches that were not evaluation. A pass shows as such only after its first few.
+        self.trained = 0
+        self._readings: collections.deque[_Slot] = collections.deque(maxlen=KEPT_SLOTS)
         self._unsent = 0
         self._paces: collections.deque[float] = collections.deque(maxlen=15)
         self._paced: tuple[float, int, int] = (self.moved_at, 0, 0)
@@ -79,6 +81,8 @@ class Sampler:
         if progress != self.progress:
             self.progress, self.moved_at = progress, now
             self._time_steps(now, steps, batches)
+            evaluated = facts.timesheet.evaluated() if facts.timesheet else 0
+            self.trained = max(self.trained, batches - evaluated)
         offset_s = self._offset_s or 0.0
         if now - self.due_at > KEPT_SLOTS * SLOT_S:
             self._slot = max(self._slot, int((now + offset_s) / SLOT_S) - KEPT_SLOTS)
@@ -86,7 +90,7 @@ class Sampler:
         while self.due_at <= now:
             # Counters only grow, so a late reading that equals the one before it is exact.
             delayed = now - self.due_at > ON_TIME_S and reading != self.latest
-            self._readings.append((reading, delayed, excused))
+            self._readings.append((reading, delayed, excused, self.trained))
             self._unsent += 1
             self._slot += 1
             self.due_at = slot_time(self._slot) - offset_s
@@ -102,22 +106,22 @@ class Sampler:
         self._unsent = 0
         if not taken or self._offset_s is None:
             return None
-        readings = [reading for reading, _, _ in taken]
+        readings = [reading for reading, *_ in taken]
         excused: dict[str, list[int]] = {}
-        for index, (_, _, lanes) in enumerate(taken):
+        for index, (_, _, lanes, _) in enumerate(taken):
             for lane in lanes:
                 excused.setdefault(lane, []).append(index)
         doubt_s, self._doubt_s = self._doubt_s, self._offset_s - self._floor_s
         return Pulse(
             slot=self._slot - len(taken),
             steps=[reading[0] for reading in readings],
-            batches=[reading[1] for reading in readings],
+            batches=[trained for *_, trained in taken],
             lanes={
                 key: [reading[2].get(key, 0) for reading in readings]
                 for key, count in readings[-1][2].items()
                 if count
             },
-            delayed=[index for index, (_, delayed, _) in enumerate(taken) if delayed],
+            delayed=[index for index, (_, delayed, *_) in enumerate(taken) if delayed],
             doubt_s=round(doubt_s, 3),
             excused=excused,
         )

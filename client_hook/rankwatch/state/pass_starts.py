@@ -90,7 +90,9 @@ def note_step(optimizer: object, replicas: str | None) -> None:
     done = [each for each in starts if len(each.steps) == STEPS]
     training = [each for each in done if each.trains()]
     for start in training:
+        (before, _), (position, _) = start.steps[-2:]
         start.record.about.role = "training"
+        start.record.about.stepped = facts.steps, position, position - before
         _compare_order(start, optimizer)
     if training and replicas is not None and (found := _print_of(training, replicas)):
         facts.data_print = found

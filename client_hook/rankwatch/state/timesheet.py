@@ -41,6 +41,7 @@ class Timesheet:
         self.data_s = 0.0
 
         self._stretch: _Stretch | None = None
+        self._evaluated = 0
         self._parts: dict[Part, float] = {"evaluation": 0.0, "checkpoints": 0.0}
         self._open_part: tuple[Part, float] | None = None
         self._batches_per_step: dict[int, float] = {}
@@ -64,7 +65,8 @@ class Timesheet:
 
     def close(self, *, exhausted: bool = False) -> None:
         evaluation_s, data_s = self._evaluation(time.perf_counter(), exhausted=exhausted)
-        self.current = self._stretch = None
+        stretch, self.current, self._stretch = self._stretch, None, None
+        self._evaluated += self.draws - stretch.draws if stretch and evaluation_s else 0
         self._parts["evaluation"] += evaluation_s
         self.data_s -= data_s
 
@@ -102,6 +104,14 @@ class Timesheet:
         drawn_s = self.drew_at - stretch.began_at
         usual_s = 0.0 if exhausted else drawn_s / max(1, draws - 1)
         return min(now - stretch.began_at, drawn_s + usual_s), self.data_s - stretch.data_s
+
+    def evaluated(self) -> int:
+        """The batches that were evaluation."""
+        stretch, closed = self._stretch, self._evaluated
+        if stretch is None or stretch.steps != facts.steps:
+            return closed
+        is_evaluation = self._evaluation(time.perf_counter())[0] > 0
+        return closed + (self.draws - stretch.draws) * is_evaluation
 
     def note_start(self) -> None:
         """On the background thread, at each slot. Start-up is over with the first step."""

@@ -12,7 +12,7 @@ const TIMEOUT_MS = 15_000;
 export class ApiError extends Error {
   /** @param {number} status */
   constructor(status, message = `the server answered ${status}`) {
-    super(message);
+    super(message.replace(/\.$/, ""));
     this.status = status;
   }
 }
@@ -39,10 +39,28 @@ async function get(path, query = {}) {
     if (!answer) throw new ApiError(404, "this report does not hold it");
     return answer;
   }
-  const response = await fetch(apiUrl(path, query), { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  await noteRefusal(response);
-  if (!response.ok) throw new ApiError(response.status);
-  return response.json();
+  return (await request(apiUrl(path, query), { signal: AbortSignal.timeout(TIMEOUT_MS) })).json();
+}
+
+/**
+ * @param {URL | string} url
+ * @param {RequestInit} [options]
+ */
+async function request(url, options) {
+  const response = await fetch(url, options);
+  if (response.ok) return response;
+  await noteRefusal(response.clone());
+  const { detail } = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, typeof detail === "string" ? detail : undefined);
+}
+
+/**
+ * @param {string} method
+ * @param {string} path
+ * @param {RequestInit} [options]
+ */
+function change(method, path, options) {
+  return request(apiUrl(path, {}), { method, ...options });
 }
 
 /** @param {string} id */
@@ -74,3 +92,33 @@ export const getLateness = (id, query) => get(`${runPath(id)}/lateness`, query);
 
 /** @type {(id: string) => Promise<Api.Alert>} */
 export const getAlert = (id) => get(`alerts/${encodeURIComponent(id)}`);
+
+/** @type {(id: string, query: Span & {ranks: string}) => Promise<Api.MemoryHistory>} */
+export const getMemory = (id, query) => get(`${runPath(id)}/memory`, query);
+
+/** @type {() => Promise<Api.Health>} */
+export const getHealth = async () => (await request("healthz")).json();
+
+/** @type {(id: string, what: "export" | "report") => string} */
+export const downloadUrl = (id, what) => apiUrl(`${runPath(id)}/${what}`, {}).href;
+
+/** @type {(file: File) => Promise<Api.Run>} */
+export const importRun = async (body) => (await change("POST", "runs/import", { body })).json();
+
+/** @param {string} id */
+export const deleteRun = (id) => change("DELETE", runPath(id));
+
+/** @type {(job: string) => Promise<{mutes: Api.Mute[]}>} */
+export const getMutes = (job) => get("mutes", { job });
+
+/** @param {Api.NewMute} mute */
+export const addMute = (mute) =>
+  change("POST", "mutes", {
+    body: JSON.stringify(mute),
+    headers: { "Content-Type": "application/json" },
+  });
+
+/** @param {string} id */
+export const deleteMute = (id) => change("DELETE", `mutes/${encodeURIComponent(id)}`);
+
+export const signOut = () => request("sign-out", { method: "POST" });

@@ -5,7 +5,7 @@ import { alertLook } from "../ui/looks.js";
 import { themeColor } from "../ui/theme.js";
 import { ceilingMarks, ceilingsOf, exhaustionMarks, nextEnd, projection } from "./ceilings.js";
 import { plainLabel, toAxisTime } from "./plotly.js";
-import { isNumber, lastValue, strands } from "./strands.js";
+import { isNumber, lastValue, PICK_COLORS, strands } from "./strands.js";
 import { currentZoom } from "./zoom.js";
 
 /** @import { Annotations, PlotData, Shape } from "plotly.js" */
@@ -105,8 +105,9 @@ export function progressFigure(progress, scene, scale, size) {
  * @returns {Partial<PlotData>[]}
  */
 function traces({ lines, color, standsOut }, scaled, quiet, crowded, x) {
-  // A pick is wide enough to show from under a culprit's line.
-  const line = standsOut ? { color: themeColor(color), width: color === "pick" ? 4 : 2 } : quiet;
+  // Each pick is wide enough to show from under the next, and from under a culprit's line.
+  const width = PICK_COLORS.includes(color) ? 9 - 2 * PICK_COLORS.indexOf(color) : 2;
+  const line = standsOut ? { color: themeColor(color), width } : quiet;
   if (!crowded || (standsOut && lines.length <= MOST_LINES_IN_HOVER)) {
     return lines.map(({ rank, values }) => ({
       name: `rank ${rank}`,

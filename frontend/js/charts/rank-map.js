@@ -2,6 +2,7 @@
 
 import { goTo, viewLink } from "../ui/address.js";
 import { h, render, svg } from "../ui/dom.js";
+import { hostShortener } from "../ui/host-names.js";
 import { RANK_LOOKS } from "../ui/looks.js";
 import { hasRank, parseRanks } from "../ui/ranksets.js";
 
@@ -44,6 +45,7 @@ export function rankMap(signal) {
   const element = h("div", { class: "map" }, h("div", {}, sheet, tip));
   /** @type {Host[]} */
   let hosts = [];
+  let shorten = hostShortener([]);
   /** @type {Scene | undefined} */
   let scene;
   let widthPx = 0;
@@ -95,7 +97,7 @@ export function rankMap(signal) {
       blamed.length <= MOST_CALLOUTS &&
         blamed.map((cell) => {
           const attributes = { class: "callout", "data-tone": tone, "data-key": cell.rank };
-          const text = [`rank ${cell.rank}`, cell.host].filter(Boolean).join(" on ");
+          const text = [`rank ${cell.rank}`, shorten(cell.host)].filter(Boolean).join(" on ");
           return viewLink({ rank: String(cell.rank) }, attributes, text);
         }),
     );
@@ -133,7 +135,7 @@ export function rankMap(signal) {
     if (!cell || !scene) return;
     const states = Object.entries(scene.picture.states);
     const [state] = states.find(([, ranks]) => hasRank(ranks, cell.rank)) ?? [];
-    render(tip, [`rank ${cell.rank}`, cell.host, state].filter(Boolean).join(" · "));
+    render(tip, [`rank ${cell.rank}`, shorten(cell.host), state].filter(Boolean).join(" · "));
     putBeside(tip, cell);
   });
   sheet.addEventListener("mouseleave", () => {
@@ -164,6 +166,7 @@ export function rankMap(signal) {
     show(latestHosts, latest) {
       const moved = latestHosts !== hosts;
       [hosts, scene] = [latestHosts, latest];
+      if (moved) shorten = hostShortener(hosts.map(({ name }) => name));
       if (moved) rearrange();
       else draw();
     },

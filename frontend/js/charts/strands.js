@@ -12,7 +12,7 @@ import { nameRanks, readRanks } from "../ui/ranksets.js";
 
 /**
  * @typedef {object} Strand
- * @property {"critical" | "warning" | "info" | "pick" | "line"} color A token of tokens.css.
+ * @property {string} color A token of tokens.css.
  * @property {boolean} standsOut
  * @property {Progress["lines"]} lines
  * @property {Series} values Those of its first line.
@@ -23,7 +23,9 @@ import { nameRanks, readRanks } from "../ui/ranksets.js";
 /** A gap to the median below this is only the moment at which the ranks were sampled. */
 const JITTER = 2;
 const VISIBLE_SHARE = 0.03;
-const MOST_NAMED_PICKS = 3;
+const SAMPLED_EVERY_MS = 1000;
+/** More picks than there are colours are one strand. */
+export const PICK_COLORS = ["pick", "pick-2", "pick-3", "pick-4"];
 export const MOST_PICKS = 16;
 
 /** @param {Scene} scene */
@@ -54,10 +56,12 @@ export function strands(progress, scene) {
 
   const pack = strand(roles.pack, "line");
   const culprit = strand(roles.culprit, tone);
-  if (alert?.kind === "rank_exhausted") culprit.note = `${culprit.note} · out of data`;
+  const endedMs = Date.parse(alert?.blocks_since ?? "") - SAMPLED_EVERY_MS;
+  const isPastIt = Date.parse(progress.times.at(-1) ?? "") >= endedMs;
+  if (alert?.kind === "rank_exhausted" && isPastIt) culprit.note = `${culprit.note} · out of data`;
   // Only some of many culprits have a line.
   if (roles.culprit.length > 0) culprit.name = nameRanks([...culprits]);
-  const picked = roles.pick.length > MOST_NAMED_PICKS ? [roles.pick] : roles.pick.map((l) => [l]);
+  const picked = roles.pick.length > PICK_COLORS.length ? [roles.pick] : roles.pick.map((l) => [l]);
   if (progress.banded) {
     Object.assign(pack, { name: "median rank", values: progress.median, note: count(median) });
   }
@@ -65,7 +69,7 @@ export function strands(progress, scene) {
     pack,
     strand(roles.ahead, "line"),
     strand(roles.behind, "info"),
-    ...picked.map((lines) => strand(lines, "pick")),
+    ...picked.map((lines, index) => strand(lines, PICK_COLORS[index] ?? "pick")),
     culprit,
   ];
   return all.filter(({ values }) => values.some(isNumber));

@@ -1,5 +1,7 @@
 /** Who waits for whom, as boxes and arrows. Ranks in the same position share a box. */
 
+import { blames } from "../pages/scene.js";
+import { viewAttributes } from "../ui/address.js";
 import { svg } from "../ui/dom.js";
 import { RANK_LOOKS } from "../ui/looks.js";
 import { hasRank, nameRanks, parseRanks, writeRanks } from "../ui/ranksets.js";
@@ -21,15 +23,21 @@ import { hasRank, nameRanks, parseRanks, writeRanks } from "../ui/ranksets.js";
 
 const MOST_LAYERS = 6;
 const MOST_IN_A_LAYER = 4;
-const BOX = { width: 168, height: 52 };
+const BOX = { width: 184, height: 52 };
 const GAP = { along: 84, down: 44, across: 12 };
+
+/** @param {Scene} scene */
+export function hasGraph(scene) {
+  return sidesOf(scene).length > 0 || linksOf(scene).length > 0;
+}
 
 /**
  * @param {Scene} scene
  * @param {number} widthPx
  */
 export function waitGraph(scene, widthPx) {
-  const boxes = boxesOf(scene, linksOf(scene));
+  const sides = sidesOf(scene);
+  const boxes = sides.length > 0 ? sides : boxesOf(scene, linksOf(scene));
   if (boxes.length === 0) return null;
   const layers = layered(boxes);
   const sideways = layers.length * (BOX.width + GAP.along) - GAP.along <= widthPx;
@@ -59,17 +67,53 @@ export function waitGraph(scene, widthPx) {
     [...centres].flatMap(([to, end]) => (waitsFor(from, to) ? { from, to, start, end } : [])),
   );
   const hidden = boxes.length - centres.size;
-  const story = edges.map(({ from, to }) => `${from.name} waiting for ${to.name}`).join("; ");
+  const story =
+    sides.length > 0
+      ? sides.map(({ name, note }) => `${name} called ${note}`)
+      : edges.map(({ from, to }) => `${from.name} waiting for ${to.name}`);
   return svg(
     "svg",
-    { width: widthPx, height: heightPx + (hidden ? 20 : 0), role: "img", "aria-label": story },
+    {
+      width: widthPx,
+      height: heightPx + (hidden ? 20 : 0),
+      role: "group",
+      "aria-label": story.join("; "),
+    },
     edges.map(({ from, to, start, end }) =>
-      arrow(start, end, width, waitsFor(to, from), to.blamed ? scene.tone : "idle"),
+      sides.length > 0
+        ? unequal(start, end, scene.tone)
+        : arrow(start, end, width, waitsFor(to, from), to.blamed ? scene.tone : "idle"),
     ),
     [...centres].map(([box, centre]) => drawBox(box, centre, width, scene)),
     hidden > 0 &&
       svg("text", { class: "note", x: widthPx / 2, y: heightPx + 14 }, `and ${hidden} more`),
   );
+}
+
+/**
+ * Ranks that made one call with other arguments wait for no one else. They are drawn in a row.
+ * @param {Scene} scene
+ * @returns {Box[]}
+ */
+function sidesOf(scene) {
+  return (scene.alert?.sides ?? []).map(({ ranks, call }, index) => ({
+    name: nameRanks(ranks),
+    note: call,
+    blamed: blames(scene, ranks),
+    ranks: parseRanks(ranks),
+    inside: [index - 1],
+    awaited: [index],
+  }));
+}
+
+/**
+ * @param {Point} start
+ * @param {Point} end
+ * @param {string} tone
+ */
+function unequal(start, end, tone) {
+  const middle = { x: (start.x + end.x) / 2, y: (start.y + end.y) / 2 + 9 };
+  return svg("text", { class: "unequal", "data-tone": tone, ...middle }, "≠");
 }
 
 /**
@@ -183,10 +227,10 @@ function layered(boxes) {
  * @param {number} width
  * @param {Scene} scene
  */
-function drawBox({ name, note, blamed }, { x, y }, width, { tone }) {
+function drawBox({ name, note, blamed, ranks: [first] }, { x, y }, width, { tone, alert }) {
   const most = Math.floor(width / 6.4);
-  const text = blamed ? `culprit · ${note}` : note;
-  return svg(
+  const text = blamed && !alert?.sides.length ? `culprit · ${note}` : note;
+  const box = svg(
     "g",
     { class: "box", "data-tone": blamed ? tone : "idle", transform: `translate(${x} ${y})` },
     svg("title", {}, `${name}, ${text}`),
@@ -197,6 +241,12 @@ function drawBox({ name, note, blamed }, { x, y }, width, { tone }) {
       { class: "note", y: 15 },
       text.length > most ? `${text.slice(0, most - 1)}…` : text,
     ),
+  );
+  if (first === undefined) return box;
+  return svg(
+    "a",
+    { ...viewAttributes({ rank: String(first) }), "aria-label": `Open rank ${first}` },
+    box,
   );
 }
 

@@ -67,7 +67,13 @@ export function zoomControls(scene) {
   /** @type {(from: number, to: number) => () => void} In shares of what is shown. */
   const move = (from, to) => () => {
     const [sinceMs, untilMs] = shownMs(scene());
-    zoomTo(sinceMs + from * (untilMs - sinceMs), sinceMs + to * (untilMs - sinceMs));
+    const [firstMs, lastMs] = wholeMs(scene());
+    const [fromMs, toMs] = [
+      sinceMs + from * (untilMs - sinceMs),
+      sinceMs + to * (untilMs - sinceMs),
+    ];
+    const shiftMs = Math.min(lastMs - toMs, Math.max(0, firstMs - fromMs));
+    zoomTo(fromMs + shiftMs, toMs + shiftMs);
   };
   const zoomIn = iconButton("zoom", "Zoom in", () =>
     (currentZoom() ? move(0.25, 0.75) : move(0.5, 1))(),
@@ -93,9 +99,16 @@ export function zoomControls(scene) {
  * @returns {[number, number]}
  */
 function shownMs(scene) {
-  const { run } = scene;
-  const { since = run.started_at, until = run.ended_at ?? run.picture.at } = spanOf(scene);
-  return [Date.parse(since), Date.parse(until)];
+  const [{ since, until }, [firstMs, lastMs]] = [spanOf(scene), wholeMs(scene)];
+  return [since ? Date.parse(since) : firstMs, until ? Date.parse(until) : lastMs];
+}
+
+/**
+ * @param {Scene} scene
+ * @returns {[number, number]}
+ */
+function wholeMs({ run }) {
+  return [Date.parse(run.started_at), Date.parse(run.ended_at ?? run.picture.at)];
 }
 
 /** @param {number} ms */

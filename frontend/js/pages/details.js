@@ -7,6 +7,7 @@ import { hostsPanel } from "../panels/hosts.js";
 import { jobRunsPanel } from "../panels/job-runs.js";
 import { latenessPanel } from "../panels/lateness.js";
 import { loadersPanel } from "../panels/loaders.js";
+import { memoryPanel } from "../panels/memory.js";
 import { recentPanel } from "../panels/operations.js";
 import { progressPanel } from "../panels/progress.js";
 import { rankPanel } from "../panels/rank.js";
@@ -27,6 +28,7 @@ const PANELS = [
   stacksPanel,
   recentPanel,
   timePanel,
+  memoryPanel,
   ranksPanel,
   alertsPanel,
   jobRunsPanel,

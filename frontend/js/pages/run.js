@@ -4,8 +4,10 @@ import { subscribe } from "../api/feed.js";
 import { refresher } from "../api/refresher.js";
 import { ApiError, getAlert, getRun } from "../api/rest.js";
 import { saved } from "../api/saved.js";
+import { deleteButton } from "../panels/archive.js";
 import { figuresPanel } from "../panels/figures.js";
 import { headingPanel } from "../panels/heading.js";
+import { mutesPanel } from "../panels/muting.js";
 import { verdictPanel } from "../panels/verdict.js";
 import { changeView, onViewChange, setShownRun, setting } from "../ui/address.js";
 import { h } from "../ui/dom.js";
@@ -38,9 +40,13 @@ export async function openRun(page, id, signal) {
       (/** @type {Error} */ error) => error,
     );
     if (signal.aborted) return;
-    if (!(answer instanceof Error)) return follow(page, ...answer, signal);
-    if (answer instanceof ApiError && answer.status === 404) return showUnknown(page, id);
-    showDisconnected();
+    if (!(answer instanceof Error)) {
+      await new Promise((resolve) => follow(page, ...answer, signal, () => resolve(null)));
+    } else if (answer instanceof ApiError && [404, 410].includes(answer.status)) {
+      showAbsent(page, id, answer);
+    } else {
+      showDisconnected();
+    }
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }
@@ -66,8 +72,9 @@ async function chosenAlert(runId) {
  * @param {RunDetail} run
  * @param {Alert | undefined} chosen
  * @param {AbortSignal} outer
+ * @param {() => void} onGone
  */
-function follow(page, run, chosen, outer) {
+function follow(page, run, chosen, outer, onGone) {
   const closer = new AbortController();
   const signal = AbortSignal.any([outer, closer.signal]);
   const grid = h("div", { class: "panels", "data-large": run.world_size > 1024 });
@@ -123,7 +130,8 @@ function follow(page, run, chosen, outer) {
 
   function onUnknown() {
     closer.abort();
-    showUnknown(page, run.id);
+    showAbsent(page, run.id, new ApiError(404));
+    onGone();
   }
 
   function onView() {
@@ -140,7 +148,7 @@ function follow(page, run, chosen, outer) {
   setShownRun(run.id);
   showRunInTab();
   page.replaceChildren(grid);
-  add(headingPanel(), verdictPanel(), figuresPanel());
+  add(headingPanel(scene), verdictPanel(scene), mutesPanel(scene, signal), figuresPanel());
   if (saved) {
     showSaved(saved.at);
   } else {
@@ -166,17 +174,19 @@ function painted() {
 }
 
 /**
+ * The page keeps asking: the run may be imported, or its server may come back.
  * @param {HTMLElement} page
  * @param {string} id
+ * @param {ApiError} error
  */
-function showUnknown(page, id) {
+function showAbsent(page, id, { status, message }) {
+  const title = status === 404 ? "No such run" : "This run is damaged";
+  const why =
+    status === 404
+      ? h("p", {}, "This server has no run ", h("code", {}, id), ". It opens here if it appears.")
+      : [h("p", {}, `${message}.`), h("div", {}, deleteButton(id, `the run ${id}`))];
   showConnected();
-  showInTab("No such run", "idle");
-  page.replaceChildren(
-    notice(
-      "No such run",
-      h("p", {}, "This server has no run ", h("code", {}, id), "."),
-      h("a", { href: "./" }, "See all runs"),
-    ),
-  );
+  showInTab(title, "idle");
+  if (page.querySelector(".notice h1")?.textContent === title) return;
+  page.replaceChildren(notice(title, why, h("a", { href: "./" }, "See all runs")));
 }

@@ -3,8 +3,9 @@
 import { subscribe } from "../api/feed.js";
 import { refresher } from "../api/refresher.js";
 import { getRuns } from "../api/rest.js";
+import { importButton } from "../panels/archive.js";
 import { needsAttention, runSections } from "../panels/run-list.js";
-import { changeView, chosen, onViewChange, setting } from "../ui/address.js";
+import { changeView, chosen, onViewChange, setting, wholeNumber } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
 import { runLook } from "../ui/looks.js";
 import { blank, button, choice, notice } from "../ui/parts.js";
@@ -14,6 +15,9 @@ import { showConnected, showDisconnected, showInTab } from "../ui/shell.js";
 /** @import { Feed, Run } from "../api/types.js" */
 
 const PAGE_SIZE = 50;
+const MOST_PAGES = 100;
+/** For what another server, or a command, has changed in the database. */
+const RELOAD_MS = 20_000;
 
 /** @type {[string, string][]} */
 const FILTERS = [
@@ -24,6 +28,10 @@ const FILTERS = [
   ["finished", "Finished"],
   ["stopped", "Stopped"],
 ];
+
+function pages() {
+  return Math.min(MOST_PAGES, wholeNumber("pages") || 1);
+}
 
 /** The search and the states that the URL asks for. */
 function wanted() {
@@ -38,8 +46,16 @@ function wanted() {
  */
 function matches({ job, id, state }) {
   const { search, state: states } = wanted();
-  const named = job.toLowerCase().includes(search.toLowerCase()) || id.startsWith(search);
+  const named = folded(job).includes(folded(search)) || id.startsWith(search);
   return named && (states.length === 0 || states.includes(state));
+}
+
+/**
+ * As Python's casefold, under which "ß" is "ss".
+ * @param {string} text
+ */
+function folded(text) {
+  return text.normalize("NFKC").toLowerCase().toUpperCase();
 }
 
 /**
@@ -53,25 +69,27 @@ export function openRuns(page, signal) {
   let stored;
   /** The server has no runs at all, as opposed to none that match. */
   let none = false;
-  let pages = 1;
+  /** The search and the states that `stored` answers, and how many runs match them. */
+  let storedFor = "";
+  let total = 0;
+  let revision = 0;
   let connected = false;
+  /** @type {number | undefined} Where the page was, when it was left for a run. */
+  let placePx = history.state?.placePx;
 
   const sections = h("div", { class: "run-sections" });
   const failure = h("p", { class: "failure" });
-  const older = button("Show older runs", () => {
-    pages += 1;
-    refreshStored();
-  });
+  const older = button("Show older runs", () => changeView({ pages: String(pages() + 1) }));
   older.hidden = true;
   const label = "Search by job or run id";
   const search = h("input", { type: "search", placeholder: label, "aria-label": label });
   search.value = setting("search") ?? "";
-  search.addEventListener("input", () => changeView({ search: search.value }));
-  const filters = choice("State", FILTERS, (state) => changeView({ state }));
+  search.addEventListener("input", () => changeView({ search: search.value, pages: undefined }));
+  const filters = choice("State", FILTERS, (state) => changeView({ state, pages: undefined }));
   const list = h(
     "div",
     { class: "runs", hidden: true },
-    h("header", {}, h("h1", {}, "Runs"), search, filters.element),
+    h("header", {}, h("h1", {}, "Runs"), search, filters.element, importButton()),
     sections,
     failure,
     older,
@@ -80,10 +98,11 @@ export function openRuns(page, signal) {
     "No runs yet",
     h("p", {}, "A job appears here a second after it starts."),
     setupSteps(),
-    h("p", {}, "No job at hand? ", h("code", {}, "rankwatch demo"), " starts one that goes wrong."),
+    h("div", {}, importButton()),
   );
   welcome.hidden = true;
   page.replaceChildren(list, welcome);
+  sections.addEventListener("click", () => history.replaceState({ placePx: scrollY }, ""));
 
   const refreshStored = refresher(
     async () => {
@@ -91,16 +110,20 @@ export function openRuns(page, signal) {
       const runs = [];
       /** @type {number | null} */
       let offset = 0;
-      for (let loaded = 0; loaded < pages && offset !== null; loaded += 1) {
-        const answer = await getRuns({ ...query, limit: PAGE_SIZE, offset });
+      for (let loaded = 0; loaded < pages() && offset !== null; loaded += 1) {
+        const paging = { order: "ended", with_total: "true", limit: PAGE_SIZE, offset };
+        const answer = await getRuns({ ...query, ...paging });
+        total = answer.total ?? 0;
         runs.push(...answer.runs);
         offset = answer.next_offset;
       }
-      stored = runs;
+      [stored, storedFor] = [runs, JSON.stringify(query)];
       none = runs.length === 0 && !query.search && query.state.length === 0;
       older.hidden = offset === null;
       render(failure);
       draw();
+      if (placePx) scrollTo(0, placePx);
+      placePx = undefined;
     },
     (error) => {
       render(failure, `Could not load earlier runs: ${error.message}.`);
@@ -117,7 +140,13 @@ export function openRuns(page, signal) {
     list.hidden = none && runs.length === 0;
     welcome.hidden = !list.hidden;
     filters.show(chosen("state", FILTERS) ?? "");
-    render(sections, shown.length > 0 ? runSections(shown) : blank("No run matches."));
+    const isAnswered = storedFor === JSON.stringify(wanted());
+    const unloaded = isAnswered ? Math.max(0, total - shown.length) * Number(!older.hidden) : 0;
+    const unknown = connected
+      ? "Searching…"
+      : "Earlier runs cannot be searched until the server is back.";
+    const nothing = blank(isAnswered ? "No run matches." : unknown);
+    render(sections, shown.length > 0 ? runSections(shown, unloaded) : nothing);
 
     const tones = runs.filter(needsAttention).map((run) => runLook(run).tone);
     if (tones.length === 0) showInTab("Runs", "idle");
@@ -128,8 +157,9 @@ export function openRuns(page, signal) {
   function onFeed(feed) {
     const ids = new Set(feed.runs?.map((run) => run.id));
     // From now on a run that has left the feed is shown from history, which must be fresh.
-    if (!connected || live?.some((run) => !ids.has(run.id))) refreshStored();
-    connected = true;
+    const hasLeft = live?.some((run) => !ids.has(run.id));
+    if (!connected || hasLeft || feed.revision !== revision) refreshStored();
+    [connected, revision] = [true, feed.revision];
     live = feed.runs ?? [];
     showConnected(feed.problem);
     draw();
@@ -140,14 +170,16 @@ export function openRuns(page, signal) {
     if (!stored) refreshStored();
     connected = false;
     showDisconnected();
+    draw();
   }
 
   function onView() {
-    pages = 1;
     refreshStored();
     draw();
   }
 
+  const timer = setInterval(refreshStored, RELOAD_MS);
+  signal.addEventListener("abort", () => clearInterval(timer));
   onViewChange(onView, signal);
   subscribe({}, { onFeed, onLost }, signal);
 }

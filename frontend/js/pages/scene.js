@@ -55,6 +55,14 @@ export function sceneOf(run, chosen) {
 }
 
 /**
+ * The moment that the page shows, from which all of its ages count.
+ * @param {Scene} scene
+ */
+export function shownAt({ run, evidence }) {
+  return evidence?.at ?? run.ended_at ?? run.picture.at;
+}
+
+/**
  * Whether all of these ranks are to blame.
  * @param {Scene} scene
  * @param {string} written

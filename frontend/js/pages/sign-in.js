@@ -1,9 +1,10 @@
 /** Asks for the token, or takes it from the link that the server printed. */
 
 import { signIn } from "../api/access.js";
+import { getHealth, signOut } from "../api/rest.js";
 import { byId, h } from "../ui/dom.js";
 import { notice } from "../ui/parts.js";
-import { showInTab } from "../ui/shell.js";
+import { showInTab, toast } from "../ui/shell.js";
 
 /** @import { Refusal } from "../api/access.js" */
 
@@ -24,12 +25,24 @@ export function openRefusal(page, { needsToken, reason }) {
   // In new elements: requests that are under way may still write to the old ones.
   const body = needsToken ? tokenForm() : h("p", {}, reason);
   page.replaceWith(h("main", { id: "page" }, notice(title, body)));
-  for (const id of ["banner", "connection"]) byId(id).style.display = "none";
+  for (const id of ["banner", "connection", "sign-out"]) byId(id).style.display = "none";
   showInTab(title, "idle");
   body.querySelector("input")?.focus();
   addEventListener("hashchange", async () => {
     if (await signInFromLink()) location.reload();
   });
+}
+
+/** @param {HTMLElement} control Shown if the server has a token. */
+export async function offerSignOut(control) {
+  control.addEventListener("click", () =>
+    signOut().then(
+      () => location.reload(),
+      (/** @type {Error} */ error) => toast(`Could not sign out: ${error.message}.`),
+    ),
+  );
+  const health = await getHealth().catch(() => undefined);
+  control.hidden = !health?.has_token;
 }
 
 function tokenForm() {

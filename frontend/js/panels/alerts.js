@@ -2,34 +2,37 @@
 
 import { viewLink } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
-import { duration, moment } from "../ui/format.js";
+import { duration, lastedToTheEnd, moment } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { alertLook } from "../ui/looks.js";
-import { blank, card, prose } from "../ui/parts.js";
+import { card, fold, prose } from "../ui/parts.js";
 
-/** @import { AlertBrief } from "../api/types.js" */
+/** @import { AlertBrief, Run } from "../api/types.js" */
 
 /** @returns {import("../pages/scene.js").Panel} */
 export function alertsPanel() {
   const list = h("div", { class: "alert-list" });
   const hint = h("small", {}, "Choose one to see the evidence as it stood");
+  const element = card("Alert history", { name: "alerts", controls: hint }, list);
   return {
-    element: card("Alert history", { name: "alerts", controls: hint }, list),
+    element,
     update({ run, alert, evidence }) {
-      const entries = run.alerts.map((each) => entry(each, !!evidence && each.id === alert?.id));
-      hint.hidden = entries.length === 0;
-      render(list, entries.length ? entries : blank("No alerts."));
+      const entries = run.alerts.map((each) =>
+        entry(each, run, !!evidence && each.id === alert?.id),
+      );
+      fold(element, entries.length === 0 && "No alerts.");
+      render(list, entries);
     },
   };
 }
 
 /**
  * @param {AlertBrief} alert
+ * @param {Run} run
  * @param {boolean} chosen
  */
-function entry(alert, chosen) {
+function entry(alert, run, chosen) {
   const look = alertLook(alert);
-  const lastedMs = alert.resolved_at && Date.parse(alert.resolved_at) - Date.parse(alert.fired_at);
   return viewLink(
     { alert: alert.id, since: "", until: "", rank: "" },
     {
@@ -41,10 +44,17 @@ function entry(alert, chosen) {
     h("time", { datetime: alert.fired_at }, moment(alert.fired_at)),
     h("strong", {}, icon(look.icon), look.label),
     h("span", { class: "alert-summary" }, prose(alert.summary)),
-    h(
-      "span",
-      { class: "alert-state" },
-      lastedMs ? `resolved after ${duration(lastedMs / 1000)}` : alert.state,
-    ),
+    h("span", { class: "alert-state" }, outcome(alert, run)),
   );
+}
+
+/**
+ * @param {AlertBrief} alert
+ * @param {Run} run
+ */
+function outcome(alert, run) {
+  if (lastedToTheEnd(alert, run))
+    return run.is_copy ? "firing when exported" : "until the run ended";
+  if (!alert.resolved_at) return "firing";
+  return `resolved after ${duration((Date.parse(alert.resolved_at) - Date.parse(alert.fired_at)) / 1000)}`;
 }

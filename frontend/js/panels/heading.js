@@ -1,31 +1,41 @@
 /** Which run this is, and the way to its parts. */
 
+import { saved } from "../api/saved.js";
 import { runLink, viewLink } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
 import { count, moment } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { runLook } from "../ui/looks.js";
 import { badge } from "../ui/parts.js";
+import { runActions } from "./archive.js";
 
 /** @import { Allocation } from "../api/types.js" */
-/** @import { Panel } from "../pages/scene.js" */
+/** @import { Panel, Scene } from "../pages/scene.js" */
 
-/** @returns {Panel} */
-export function headingPanel() {
-  const element = h("header", { class: "heading" });
+/**
+ * @param {Scene} scene
+ * @returns {Panel}
+ */
+export function headingPanel(scene) {
+  const actions = saved ? undefined : runActions(scene.run);
+  const facts = h("div", { class: "heading-facts" });
+  const note = h("div", { class: "heading-note" });
+  const element = h("header", { class: "heading" }, facts, actions?.element, note);
   return {
     element,
     update({ run, evidence }) {
       const tally = run.alerts.length > 0 && h("b", {}, count(run.alerts.length));
+      actions?.update(run);
       render(
-        element,
+        facts,
         h("h1", {}, run.job),
         badge(runLook(run)),
         h(
           "p",
           {},
           h("span", {}, `Started ${moment(run.started_at)}`),
-          run.ended_at && h("span", {}, `Ended ${moment(run.ended_at)}`),
+          run.ended_at &&
+            h("span", {}, `${run.is_copy ? "Exported" : "Ended"} ${moment(run.ended_at)}`),
           run.allocation && allocation(run.allocation, !run.ended_at),
           h("a", { href: runLink(run.id), title: "A lasting link to this run" }, run.id),
         ),
@@ -37,6 +47,9 @@ export function headingPanel() {
           h("a", { href: "#stacks" }, "Stacks"),
           h("a", { href: "#alerts" }, "Alerts", tally),
         ),
+      );
+      render(
+        note,
         evidence &&
           h(
             "div",

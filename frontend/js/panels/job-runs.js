@@ -15,7 +15,7 @@ import { badge, card, prose } from "../ui/parts.js";
 
 const MOST_RUNS = 20;
 const EVERY_S = 10;
-const COLUMNS = ["Started", "Run time", "Steps", "Rate", "Training", "State", "Why"];
+const COLUMNS = ["Started", "Run time", "Reached step", "Rate", "Training", "State", "Why"];
 
 /**
  * @param {Scene} scene
@@ -81,7 +81,7 @@ function row(run, isShown) {
     { "data-key": run.id, "aria-current": isShown && "true" },
     h("td", {}, h("a", { href: runLink(run.id) }, moment(run.started_at))),
     h("td", {}, runTime(run)),
-    h("td", {}, count(run.step)),
+    h("td", {}, count(run.trainer_step ?? run.step)),
     h("td", {}, `${pace.value} ${pace.unit}`),
     h("td", { title: time?.summary }, h("div", { class: "trained" }, share ?? NOTHING)),
     h("td", {}, badge(runLook(run))),

@@ -1,15 +1,15 @@
 /** A heat map of who kept the others waiting, and when. */
 
 import { getLateness } from "../api/rest.js";
+import { lateRank } from "../charts/late-rank.js";
 import { plainLabel, toAxisTime } from "../charts/plotly.js";
 import { timeChart } from "../charts/time-chart.js";
-import { paceS, spanOf } from "../charts/zoom.js";
+import { currentZoom, paceS, spanOf } from "../charts/zoom.js";
 import { pacedLoader } from "../pages/scene.js";
 import { goTo } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
-import { percent } from "../ui/format.js";
-import { blank, card } from "../ui/parts.js";
-import { countRanks, nameRanks, ranksLabel } from "../ui/ranksets.js";
+import { blank, card, fold } from "../ui/parts.js";
+import { hasRank, nameRanks } from "../ui/ranksets.js";
 import { themeColor } from "../ui/theme.js";
 
 /** @import { Lateness, LatenessRow } from "../api/types.js" */
@@ -18,8 +18,6 @@ import { themeColor } from "../ui/theme.js";
 
 const POINTS = 100;
 const FASTEST_S = 3;
-/** Below this share of the time, lateness is jitter. */
-const NOTABLE = 0.05;
 const TICK_PX = 22;
 const MARGIN = { t: 8, b: 32, l: 48, r: 16, pad: 4 };
 
@@ -46,17 +44,26 @@ export function latenessPanel(scene, signal) {
     async () => {
       const lateness = await getLateness(scene.run.id, { points: POINTS, ...spanOf(scene) });
       ({ rows } = lateness);
-      await chart.draw((size) => heatMap(lateness, size));
-      const worst = worstRow(rows);
-      render(note, rows.length === 0 && "No history here.");
-      render(finding, rows.length > 0 && (worst ? blame(worst) : "No rank stands out."));
+      const { rank, sentence } = lateRank(lateness, scene, currentZoom()?.until);
+      const isAlone = scene.run.world_size === 1 && "A single rank keeps nobody waiting.";
+      fold(element, isAlone || (rows.length === 0 && "No history here."));
+      await chart.draw((size) => heatMap(lateness, rank, size));
+      render(note);
+      render(finding, sentence);
     },
     signal,
   );
   const key = h("small", { class: "heat-key" }, "on time", h("i"), "keeps others waiting");
   const stage = h("div", { class: "stage" }, chart.element, note);
+  const element = card(
+    "Lateness",
+    { name: "lateness", controls: key },
+    loader.failure,
+    stage,
+    finding,
+  );
   return {
-    element: card("Lateness", { name: "lateness", controls: key }, loader.failure, stage, finding),
+    element,
     update(latest) {
       scene = latest;
       loader.follow(scene, Math.max(FASTEST_S, paceS(scene, POINTS)), spanOf(scene));
@@ -64,45 +71,24 @@ export function latenessPanel(scene, signal) {
   };
 }
 
-/** @param {LatenessRow} row */
-function mean({ shares }) {
-  return shares.reduce((sum, share) => sum + share, 0) / Math.max(1, shares.length);
-}
-
-/**
- * The row that is late for longest, if it is well beyond the usual.
- * @param {LatenessRow[]} rows
- */
-function worstRow(rows) {
-  const ordered = rows.toSorted((a, b) => mean(b) - mean(a));
-  const [worst, usual] = [ordered[0], ordered[ordered.length >> 1]];
-  return worst && usual && mean(worst) >= NOTABLE + 1.5 * mean(usual) ? worst : undefined;
-}
-
-/** @param {LatenessRow} row */
-function blame(row) {
-  const share = `${percent(mean(row))} of this time`;
-  const who = ranksLabel(String(row.worst));
-  return countRanks(row.ranks) === 1
-    ? ["The others waited for ", who, ` for ${share}.`]
-    : [`The others waited for ${nameRanks(row.ranks)} for ${share}, most of all for `, who, "."];
-}
-
 /**
  * @param {Lateness} lateness
+ * @param {number | undefined} late The rank to mark.
  * @param {Size} size
  * @returns {Figure}
  */
-function heatMap({ times, rows }, size) {
-  const worst = worstRow(rows);
-  const worstAt = worst ? rows.indexOf(worst) : Number.NEGATIVE_INFINITY;
+function heatMap({ times, rows }, late, size) {
+  const worstAt =
+    late === undefined
+      ? Number.NEGATIVE_INFINITY
+      : rows.findIndex(({ ranks }) => hasRank(ranks, late));
   const room = (size.height - MARGIN.t - MARGIN.b) / TICK_PX;
   const stride = 2 ** Math.ceil(Math.log2(Math.max(1, rows.length / room)));
   const ticks = [...rows.keys()].filter(
     (at) => at === worstAt || (at % stride === 0 && Math.abs(at - worstAt) >= 0.75 * stride),
   );
   const labels = ticks.map((at) => {
-    if (at === worstAt) return `<b>rank ${worst?.worst}</b>`;
+    if (at === worstAt) return `<b>rank ${late}</b>`;
     return `rank ${Number.parseInt(rows[at]?.ranks ?? "", 10)}`;
   });
   const names = rows.map(({ ranks }) => Array(times.length).fill(plainLabel(nameRanks(ranks))));

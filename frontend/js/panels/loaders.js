@@ -3,7 +3,7 @@
 import { blames } from "../pages/scene.js";
 import { h, render, svg } from "../ui/dom.js";
 import { count, counted, fileAndLine } from "../ui/format.js";
-import { blank, card } from "../ui/parts.js";
+import { card, fold } from "../ui/parts.js";
 import { ranksLabel } from "../ui/ranksets.js";
 
 /** @import { Loader } from "../api/types.js" */
@@ -12,12 +12,14 @@ import { ranksLabel } from "../ui/ranksets.js";
 /** @returns {Panel} */
 export function loadersPanel() {
   const body = h("div", { class: "card-body", tabindex: 0 });
+  const element = card("Loaders", { name: "loaders" }, body);
   return {
-    element: card("Loaders", { name: "loaders" }, body),
+    element,
     update(scene) {
       const { loaders } = scene.picture;
       const nothing = "No loader seen. A DataLoader appears by itself; track() adds any other.";
-      render(body, loaders.length ? loaderBars(loaders, scene) : blank(nothing));
+      fold(element, loaders.length === 0 && nothing);
+      render(body, loaderBars(loaders, scene));
     },
   };
 }
@@ -32,11 +34,17 @@ export function loaderBars(loaders, scene) {
     const rows = loaders.filter(({ loader }) => loader === number);
     const longest = Math.max(1, ...rows.map(extent));
     const endless = rows.some(({ length, state }) => length === null && state === "open");
-    const { name, dataset, location } = /** @type {Loader} */ (rows[0]);
+    const { name, dataset, location, role } = /** @type {Loader} */ (rows[0]);
     return h(
       "div",
       { class: "loop", "data-key": number },
-      h("h3", {}, name || dataset || "Loader", location && h("small", {}, fileAndLine(location))),
+      h(
+        "h3",
+        {},
+        (name !== role && name) || dataset || "Loader",
+        role && h("span", { class: "role" }, role),
+        location && h("small", {}, fileAndLine(location)),
+      ),
       rows.map((row) => bar(row, longest, endless, scene)),
     );
   });

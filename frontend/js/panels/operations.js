@@ -1,8 +1,8 @@
 /** The latest collectives of a rank, and those of each side in an alert's evidence. */
 
-import { blames } from "../pages/scene.js";
+import { blames, shownAt } from "../pages/scene.js";
 import { h, render } from "../ui/dom.js";
-import { count, fileAndLine, NOTHING } from "../ui/format.js";
+import { age, count, fileAndLine, NOTHING } from "../ui/format.js";
 import { card, tag } from "../ui/parts.js";
 import { ranksLabel } from "../ui/ranksets.js";
 
@@ -22,11 +22,17 @@ export function recentPanel() {
       element.hidden = sides.length === 0;
       render(
         body,
-        sides.map(({ ranks, operations }) =>
+        sides.map(({ ranks, operations, taken_at: takenAt }) =>
           h(
             "div",
             { "data-key": ranks, "data-tone": scene.tone },
-            h("h3", {}, ranksLabel(ranks), blames(scene, ranks) && tag()),
+            h(
+              "h3",
+              {},
+              ranksLabel(ranks),
+              blames(scene, ranks) && tag(),
+              takenAt && h("small", {}, ` ${age(takenAt, shownAt(scene))}`),
+            ),
             operationsTable(operations.slice(-MOST_OF_A_SIDE)),
           ),
         ),

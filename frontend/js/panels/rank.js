@@ -7,7 +7,7 @@ import { pacedLoader } from "../pages/scene.js";
 import { changeView, goTo, wholeNumber } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
 import { source } from "../ui/explanation.js";
-import { count, moment, size } from "../ui/format.js";
+import { age, count, moment, size } from "../ui/format.js";
 import { RANK_LOOKS } from "../ui/looks.js";
 import { badge, blank, button, iconButton, prose, tag } from "../ui/parts.js";
 import { writeRanks } from "../ui/ranksets.js";
@@ -106,6 +106,8 @@ function sections(rank, scene) {
     (op) => !rank.recent.some(({ group, number }) => group === op.group && number === op.number),
   );
   const operations = [...rank.recent, ...unlisted].slice(-MOST_OPERATIONS);
+  /** @param {string | null} takenAt */
+  const aged = (takenAt) => takenAt && age(takenAt, scene.run.ended_at ?? scene.run.picture.at);
   const place = error?.location ?? rank.location;
   return [
     scene.evidence &&
@@ -119,17 +121,21 @@ function sections(rank, scene) {
       Collectives: count(rank.collectives),
     }),
     section("Time split", split ? timeSplit(split) : missing("Not measured.")),
-    rank.memory && section("Memory", memoryFacts(rank.memory)),
+    rank.memory && section("Memory", memoryFacts(rank.memory), aged(rank.memory_at)),
     section("Loaders", loaders.length ? loaderBars(loaders, scene) : missing("None seen.")),
     section(
       "Recent collectives",
       operations.length ? operationsTable(operations) : missing("None reported."),
+      aged(rank.recent_at),
     ),
     section(
       "Threads",
       stacks.length
         ? stacks.map((stack) =>
-            stackBox(stack, "idle", [h("b", {}, stack.name), h("small", {}, stack.role)]),
+            stackBox(stack, "idle", [
+              h("b", {}, stack.name),
+              h("small", {}, `${stack.role}, ${aged(stack.taken_at)}`),
+            ]),
           )
         : missing("No stack reported."),
     ),
@@ -151,9 +157,11 @@ function sections(rank, scene) {
 /**
  * @param {string} title
  * @param {Child} content
+ * @param {string | null} [note]
  */
-function section(title, content) {
-  return h("section", { "data-key": title }, h("h3", {}, title), content);
+function section(title, content, note) {
+  const heading = h("h3", {}, title, note && h("small", {}, ` ${note}`));
+  return h("section", { "data-key": title }, heading, content);
 }
 
 /** @param {string} text */

@@ -5,6 +5,7 @@ import { pacedLoader } from "../pages/scene.js";
 import { changeView, viewLink, wholeNumber } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
 import { count, fileAndLine, NOTHING } from "../ui/format.js";
+import { hostShortener } from "../ui/host-names.js";
 import { RANK_LOOKS } from "../ui/looks.js";
 import { badge, button, card, meter, prose, tag } from "../ui/parts.js";
 
@@ -14,7 +15,7 @@ import { badge, button, card, meter, prose, tag } from "../ui/parts.js";
 
 const PAGE_SIZE = 16;
 
-/** @type {{title: string, kind: string, cell: (rank: Rank, longest: number) => Child}[]} */
+/** @type {{title: string, kind: string, cell: (rank: Rank, longest: number, host: string) => Child}[]} */
 const COLUMNS = [
   { title: "Rank", kind: "rank", cell: identity },
   { title: "State", kind: "state", cell: (rank) => badge(RANK_LOOKS[rank.state]) },
@@ -24,7 +25,7 @@ const COLUMNS = [
   { title: "Epoch", kind: "number", cell: (rank) => count(rank.epoch) },
   { title: "Steps", kind: "number", cell: (rank) => count(rank.steps) },
   { title: "Collectives", kind: "number", cell: (rank) => count(rank.collectives) },
-  { title: "Host", kind: "host", cell: (rank) => rank.host ?? NOTHING },
+  { title: "Host", kind: "host", cell: (rank, _, host) => h("span", { title: rank.host }, host) },
 ];
 
 /**
@@ -50,7 +51,11 @@ export function ranksPanel(scene, signal) {
       const query = { limit: PAGE_SIZE, offset, order: "trouble" };
       const { ranks, total, next_offset } = await getRanks(scene.run.id, query);
       const longest = Math.max(1, ...ranks.map((rank) => rank.length ?? rank.position ?? 0));
-      render(body, ...ranks.map((rank) => row(rank, longest, scene.tone)));
+      const shorten = hostShortener(ranks.map(({ host }) => host ?? ""));
+      const rows = ranks.map((each) =>
+        row(each, longest, shorten(each.host ?? NOTHING), scene.tone),
+      );
+      render(body, rows);
       render(span, `${count(offset + 1)}–${count(offset + ranks.length)} of ${count(total)}`);
       pager.hidden = total <= PAGE_SIZE;
       previous.disabled = offset === 0;
@@ -76,9 +81,10 @@ export function ranksPanel(scene, signal) {
 /**
  * @param {Rank} rank
  * @param {number} longest Loaders share one scale, so that a short one looks short.
+ * @param {string} host
  * @param {string} severity
  */
-function row(rank, longest, severity) {
+function row(rank, longest, host, severity) {
   return h(
     "tr",
     {
@@ -86,7 +92,7 @@ function row(rank, longest, severity) {
       "data-culprit": rank.culprit,
       "data-tone": rank.culprit ? severity : "idle",
     },
-    COLUMNS.map(({ kind, cell }) => h("td", { class: kind }, cell(rank, longest))),
+    COLUMNS.map(({ kind, cell }) => h("td", { class: kind }, cell(rank, longest, host))),
   );
 }
 

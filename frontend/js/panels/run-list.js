@@ -3,7 +3,17 @@
 import { runLink } from "../ui/address.js";
 import { deadline } from "../ui/deadline.js";
 import { h } from "../ui/dom.js";
-import { ago, count, duration, moment, rate, runTime } from "../ui/format.js";
+import {
+  ago,
+  count,
+  counted,
+  duration,
+  endedVerb,
+  moment,
+  rate,
+  reached,
+  runTime,
+} from "../ui/format.js";
 import { runLook } from "../ui/looks.js";
 import { badge, prose, sparkline } from "../ui/parts.js";
 
@@ -18,9 +28,13 @@ export function needsAttention(run) {
   return ["critical", "warning"].includes(runLook(run).tone);
 }
 
-/** @param {Run[]} runs */
-export function runSections(runs) {
-  const newest = runs.toSorted((a, b) => Date.parse(b.started_at) - Date.parse(a.started_at));
+/**
+ * @param {Run[]} runs
+ * @param {number} unloaded Further ended runs.
+ */
+export function runSections(runs, unloaded) {
+  const latestMs = (/** @type {Run} */ run) => Date.parse(run.ended_at ?? run.started_at);
+  const newest = runs.toSorted((a, b) => latestMs(b) - latestMs(a));
   const troubled = newest.filter(needsAttention).sort((a, b) => urgency(b) - urgency(a));
   const calm = newest.filter((run) => !needsAttention(run));
   return [
@@ -32,6 +46,7 @@ export function runSections(runs) {
     section(
       "Ended",
       calm.filter((run) => run.ended_at),
+      unloaded,
     ),
   ];
 }
@@ -48,12 +63,12 @@ function urgency(run) {
  * @param {string} title
  * @param {Run[]} runs
  */
-function section(title, runs) {
+function section(title, runs, unloaded = 0) {
   if (runs.length === 0) return null;
   return h(
     "section",
     { "data-key": title, "aria-label": title },
-    h("h2", {}, title, h("span", { class: "tally" }, count(runs.length))),
+    h("h2", {}, title, h("span", { class: "tally" }, count(runs.length + unloaded))),
     h("ul", { class: "card" }, runs.map(row)),
   );
 }
@@ -61,9 +76,8 @@ function section(title, runs) {
 /** @param {Run} run */
 function row(run) {
   const look = runLook(run);
-  const due = deadline(run);
+  const due = deadline(run.alert, run);
   const pace = rate(run);
-  const reached = run.step > 0 ? `step ${count(run.step)}` : `batch ${count(run.batches)}`;
   return h(
     "li",
     {
@@ -77,7 +91,7 @@ function row(run) {
       "div",
       { class: "run-story" },
       h("a", { href: runLink(run.id) }, run.job),
-      h("small", {}, `${count(run.world_size)} ${run.world_size === 1 ? "rank" : "ranks"}`),
+      h("small", {}, `${counted(run.world_size, "rank")} · started ${moment(run.started_at)}`),
       h("p", {}, prose(run.alert?.summary ?? run.status)),
     ),
     h(
@@ -89,18 +103,14 @@ function row(run) {
     h(
       "div",
       { class: "run-fact" },
-      reached,
+      reached(run),
       h("small", {}, pace.unit && `${pace.value} ${pace.unit}`),
     ),
     h(
       "div",
-      { class: "run-fact", title: `Started ${moment(run.started_at)}` },
+      { class: "run-fact" },
       runTime(run),
-      h(
-        "small",
-        {},
-        run.ended_at ? `ended ${ago(run.ended_at)}` : `since ${moment(run.started_at)}`,
-      ),
+      h("small", {}, run.ended_at ? `${endedVerb(run)} ${ago(run.ended_at)}` : "so far"),
     ),
   );
 }

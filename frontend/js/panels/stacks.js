@@ -1,11 +1,10 @@
 /** Where the ranks are: stacks merged across ranks, the user's own frames first. */
 
-import { secondsSince } from "../api/clock.js";
 import { getStacks } from "../api/rest.js";
-import { blames, pacedLoader } from "../pages/scene.js";
+import { blames, pacedLoader, shownAt } from "../pages/scene.js";
 import { h, render } from "../ui/dom.js";
-import { ago, counted, fileAndLine } from "../ui/format.js";
-import { blank, card, tag } from "../ui/parts.js";
+import { age, counted, fileAndLine } from "../ui/format.js";
+import { card, fold, tag } from "../ui/parts.js";
 import { hasRank, nameRanks, ranksLabel } from "../ui/ranksets.js";
 
 /** @import { Location, Stack, Stacks } from "../api/types.js" */
@@ -13,7 +12,6 @@ import { hasRank, nameRanks, ranksLabel } from "../ui/ranksets.js";
 
 /** Each request has some of the running ranks take their stacks, so it is not made often. */
 const EVERY_S = 5;
-const FRESH_S = 15;
 const MOST_OWN_FRAMES = 6;
 
 /**
@@ -30,12 +28,14 @@ export function stacksPanel(scene, signal) {
       const stacks = scene.evidence?.stacks ?? (await getStacks(scene.run.id));
       const sampled = scene.picture.states.running;
       render(hint, sampled ? "Samples of running ranks, innermost first" : "Innermost first");
+      fold(element, stacks.stacks.length === 0 && "There is no stack to show.");
       render(body, ...merged(stacks, scene));
     },
     signal,
   );
+  const element = card("Stacks", { name: "stacks", controls: hint }, loader.failure, body);
   return {
-    element: card("Stacks", { name: "stacks", controls: hint }, loader.failure, body),
+    element,
     update(latest) {
       scene = latest;
       loader.follow(scene, EVERY_S);
@@ -48,7 +48,6 @@ export function stacksPanel(scene, signal) {
  * @param {Scene} scene
  */
 function merged({ stacks, missing, omitted }, scene) {
-  if (stacks.length === 0) return [blank("There is no stack to show.")];
   // A culprit's side threads may hold the lock that it wants, but are mostly bystanders.
   const ordered = stacks.toSorted(
     (a, b) => Number(a.role === "thread") - Number(b.role === "thread"),
@@ -62,7 +61,6 @@ function merged({ stacks, missing, omitted }, scene) {
       // A running rank's stack is a sample, whose line is not the one at fault.
       const sampled = hasRank(scene.picture.states.running ?? "", Number.parseInt(stack.ranks, 10));
       const blamed = !sampled && stack.role !== "thread" && blames(scene, stack.ranks);
-      const old = scene.live && sampled && secondsSince(stack.taken_at) > FRESH_S;
       return stackBox(stack, blamed ? scene.tone : "idle", [
         ranksLabel(stack.ranks),
         blamed && tag(),
@@ -71,7 +69,7 @@ function merged({ stacks, missing, omitted }, scene) {
           {},
           stack.role === "thread" && "side thread ",
           stack.name,
-          old && `, ${ago(stack.taken_at)}`,
+          `, ${age(stack.taken_at, shownAt(scene))}`,
         ),
       ]);
     }),

@@ -1,29 +1,38 @@
 /** The answer: which rank, why, at which line, what to do, and how long is left. */
 
 import { secondsSince } from "../api/clock.js";
+import { saved } from "../api/saved.js";
 import { copyText } from "../ui/clipboard.js";
 import { deadline } from "../ui/deadline.js";
 import { h, render } from "../ui/dom.js";
 import { explanation } from "../ui/explanation.js";
-import { ago, duration, moment } from "../ui/format.js";
+import { ago, duration, lastedToTheEnd, moment } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { alertLook, runLook } from "../ui/looks.js";
 import { alertMarkdown } from "../ui/markdown.js";
 import { button, meter, prose } from "../ui/parts.js";
 import { countRanks, parseRanks, ranksLabel, writeRanks } from "../ui/ranksets.js";
+import { askToMute } from "./muting.js";
 
 /** @import { AlertBrief, RunDetail } from "../api/types.js" */
 /** @import { Panel, Scene } from "../pages/scene.js" */
 
-/** @returns {Panel} */
-export function verdictPanel() {
+/**
+ * @param {Scene} first
+ * @returns {Panel}
+ */
+export function verdictPanel(first) {
   /** @type {AlertBrief | null} */
   let shown = null;
+  let { run: shownRun } = first;
   const kind = h("p", { class: "verdict-kind" });
   const copy = button("Copy as Markdown", () => {
-    if (shown) copyText(alertMarkdown(shown), "Copied as Markdown");
+    if (shown) copyText(alertMarkdown(shown, shownRun), "Copied as Markdown");
   });
   copy.prepend(icon("copy"));
+  const mute = button("Mute", () => shown && askToMute(shown));
+  mute.prepend(icon("muted"));
+  const tools = h("div", { class: "verdict-tools" }, !saved && mute, copy);
   const story = h("div", { class: "verdict-story" });
   const aside = h("div", { class: "verdict-aside" });
   // Summaries count seconds, so a screen reader hears one only when the alert is another.
@@ -31,7 +40,7 @@ export function verdictPanel() {
   const element = h(
     "section",
     { class: "card verdict", "aria-label": "Verdict", tabindex: -1 },
-    h("div", { class: "verdict-text" }, kind, story, copy),
+    h("div", { class: "verdict-text" }, kind, story, tools),
     aside,
     spoken,
   );
@@ -47,15 +56,15 @@ export function verdictPanel() {
       alert && h("span", {}, `${alert.severity} · raised ${ago(alert.fired_at)}`),
       alert && afterword(alert, run),
     );
-    render(aside, parties(scene), scene.live && (countdown(run) ?? standstill(run)));
+    render(aside, parties(scene), countdown(scene) ?? (scene.live && standstill(run)));
   }
 
   /** @param {Scene} scene */
   function update(scene) {
     const { run, alert } = scene;
     if (alert?.id !== shown?.id) render(spoken, alert?.summary);
-    shown = alert;
-    copy.hidden = !alert;
+    [shown, shownRun] = [alert, run];
+    tools.hidden = !alert;
     render(story, h("h2", {}, prose(alert?.summary ?? run.status)), alert && explanation(alert));
     tick(scene);
   }
@@ -67,14 +76,21 @@ export function verdictPanel() {
  * @param {AlertBrief} alert
  * @param {RunDetail} run
  */
-function afterword({ resolved_at, id }, { ended_at, alert }) {
-  if (ended_at && id === alert?.id) return h("span", {}, `the run ended ${ago(ended_at)}`);
-  return resolved_at && h("span", {}, `resolved ${ago(resolved_at)}`);
+function afterword(alert, run) {
+  if (run.ended_at && lastedToTheEnd(alert, run)) {
+    const verb = run.is_copy ? "was exported" : "ended";
+    return h("span", {}, `the run ${verb} ${ago(run.ended_at)}`);
+  }
+  return alert.resolved_at && h("span", {}, `resolved ${ago(alert.resolved_at)}`);
 }
 
-/** @param {RunDetail} run */
-function countdown(run) {
-  const due = deadline(run, run.alert?.timeout_at ? run.picture.waits[0]?.since : undefined);
+/**
+ * An alert that is chosen counts down too, by what is known of it now.
+ * @param {Scene} scene
+ */
+function countdown({ run, alert }) {
+  const latest = run.alerts.find(({ id }) => id === alert?.id) ?? alert;
+  const due = deadline(latest, run);
   if (!due) return null;
   return clock(due.label, due.leftS, meter(due.shareLeft), h("small", {}, `at ${moment(due.at)}`));
 }

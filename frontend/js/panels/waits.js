@@ -1,12 +1,12 @@
 /** Pending collectives: who has entered, who is missing, and a picture of who waits for whom. */
 
 import { secondsSince } from "../api/clock.js";
-import { waitGraph } from "../charts/wait-graph.js";
-import { blames } from "../pages/scene.js";
+import { hasGraph, waitGraph } from "../charts/wait-graph.js";
+import { blames, shownAt } from "../pages/scene.js";
 import { viewLink } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
 import { count, duration, fileAndLine } from "../ui/format.js";
-import { blank, card } from "../ui/parts.js";
+import { card, fold } from "../ui/parts.js";
 import { ranksLabel } from "../ui/ranksets.js";
 import { operationName, tensor } from "./operations.js";
 
@@ -23,12 +23,14 @@ const TITLES = ["Pending", "Group", "Age", "Entered", "Missing"];
 export function waitsPanel(scene, signal) {
   const picture = h("div", { class: "wait-picture" });
   const list = h("div", { class: "scroller", tabindex: 0 });
+  const element = card("Who waits for whom", { name: "waits" }, picture, list);
   let widthPx = 0;
 
   function draw() {
     const { waits } = scene.picture;
     const graph = widthPx > 0 && waitGraph(scene, widthPx);
-    render(picture, graph || (waits.length === 0 && noWaits(scene)));
+    fold(element, !hasGraph(scene) && noWaits(scene));
+    render(picture, graph);
     list.hidden = waits.length === 0;
     const head = TITLES.map((title) => h("th", { scope: "col" }, title));
     const rows = waits.map((wait) => row(wait, scene));
@@ -44,7 +46,7 @@ export function waitsPanel(scene, signal) {
   signal.addEventListener("abort", () => resizes.disconnect());
 
   return {
-    element: card("Who waits for whom", { name: "waits" }, picture, list),
+    element,
     update(latest) {
       scene = latest;
       draw();
@@ -57,9 +59,9 @@ export function waitsPanel(scene, signal) {
  * @param {Scene} scene
  */
 function noWaits({ run, alert, evidence }) {
-  if (!run.ended_at || evidence) return blank("No rank is held up in a collective.");
+  if (!run.ended_at || evidence) return "No rank is held up in a collective.";
   const link = alert && viewLink({ alert: alert.id }, {}, "See who waited at the alert");
-  return h("p", { class: "blank" }, h("span", {}, "The run has ended. ", link));
+  return [run.is_copy ? "This is a copy. " : "The run has ended. ", link];
 }
 
 /**
@@ -67,7 +69,10 @@ function noWaits({ run, alert, evidence }) {
  * @param {Scene} scene
  */
 function row({ operation, entered, missing, unobserved, since }, scene) {
-  const ageS = scene.live && operation.state === "pending" ? secondsSince(since) : operation.age_s;
+  const pendingS = scene.live
+    ? secondsSince(since)
+    : (Date.parse(shownAt(scene)) - Date.parse(since)) / 1000;
+  const ageS = operation.state === "pending" ? pendingS : operation.age_s;
   const notes = [tensor(operation), operation.location && fileAndLine(operation.location)];
   /** @param {string} ranks */
   const side = (ranks) =>

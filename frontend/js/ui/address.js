@@ -76,9 +76,13 @@ export function onViewChange(listener, signal) {
  * @param {Child[]} children
  */
 export function viewLink(changes, attributes, ...children) {
-  const href = `${PAGE}${changed(changes).search}`;
+  return h("a", { ...viewAttributes(changes), ...attributes }, ...children);
+}
+
+/** @param {Record<string, string>} changes */
+export function viewAttributes(changes) {
   const view = String(new URLSearchParams(changes));
-  return h("a", { href, "data-view": view, ...attributes }, ...children);
+  return { href: `${PAGE}${changed(changes).search}`, "data-view": view };
 }
 
 /**

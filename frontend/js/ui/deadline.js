@@ -1,20 +1,21 @@
 import { secondsUntil } from "../api/clock.js";
 
-/** @import { Run } from "../api/types.js" */
+/** @import { AlertBrief, Run } from "../api/types.js" */
 
 /**
- * What a live run's alert counts down to: the timeout of the waiting ranks, or a forecast's hang.
+ * What a firing alert counts down to: the timeout of the waiting ranks, or what it forecasts.
+ * @param {AlertBrief | null} alert
  * @param {Run} run
- * @param {string} [since] When the wait began, if that is known.
  */
-export function deadline({ alert, ended_at }, since) {
-  if (alert?.state !== "firing" || ended_at) return undefined;
+export function deadline(alert, run) {
+  if (alert?.state !== "firing" || run.ended_at) return undefined;
   const at = alert.timeout_at ?? alert.expected_at;
   if (!at) return undefined;
   const leftS = Math.max(0, secondsUntil(at));
-  const wholeS = (Date.parse(at) - Date.parse(since ?? alert.fired_at)) / 1000;
+  const wholeS = (Date.parse(at) - Date.parse(alert.blocks_since ?? alert.fired_at)) / 1000;
+  const forecast = alert.kind === "memory_low" ? "Limit expected" : "Hang expected";
   const [ahead, due] = alert.timeout_at
     ? ["Times out in", "Timeout reached"]
-    : ["Hang expected in", "Hang expected now"];
+    : [`${forecast} in`, `${forecast} now`];
   return { at, leftS, label: leftS > 0 ? ahead : due, shareLeft: wholeS > 0 ? leftS / wholeS : 0 };
 }

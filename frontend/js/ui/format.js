@@ -91,3 +91,39 @@ function twoDigits(value) {
 export function size(mebibytes) {
   return mebibytes < 1000 ? `${mebibytes} MB` : `${(mebibytes / 1024).toFixed(1)} GB`;
 }
+
+/**
+ * The trainer's own step where that is known, since a resumed job has more than were seen.
+ * @param {Run} run
+ */
+export function reached({ step, trainer_step: own, batches }) {
+  if (own !== null) return `step ${count(own)}`;
+  return step > 0 ? counted(step, "step") : counted(batches, "batch", "batches");
+}
+
+/**
+ * A copy did not end: it was exported.
+ * @param {Run} run
+ */
+export function endedVerb(run) {
+  return run.is_copy ? "exported" : "ended";
+}
+
+/**
+ * Whether the alert was still firing when its run ended. Nothing resolved it then.
+ * @param {{resolved_at: string | null}} alert
+ * @param {Run} run
+ */
+export function lastedToTheEnd({ resolved_at: resolvedAt }, { ended_at: endedAt }) {
+  return endedAt !== null && (!resolvedAt || Date.parse(resolvedAt) >= Date.parse(endedAt));
+}
+
+/**
+ * How old a sample was at the moment that is shown.
+ * @param {string} takenAt
+ * @param {string} shownAt
+ */
+export function age(takenAt, shownAt) {
+  const seconds = (Date.parse(shownAt) - Date.parse(takenAt)) / 1000;
+  return `${duration(Math.max(1, seconds)).split(" ")[0]} old`;
+}

@@ -28,7 +28,7 @@ export const RANK_LOOKS = {
   gone: { label: "Gone", tone: "critical", icon: "cross" },
 };
 
-/** @type {Record<string, string>} */
+/** @type {Record<AlertBrief["kind"], string>} */
 const KIND_LABELS = {
   uneven_loaders: "Uneven loaders",
   rank_exhausted: "Out of data",
@@ -56,8 +56,9 @@ const KIND_LABELS = {
  */
 export function runLook(run) {
   const look = RUN_LOOKS[run.state];
+  if (run.is_copy) return { label: "Exported copy", tone: "idle", icon: "copy" };
   if (run.state === "finished" && run.alert) {
-    return { label: "Finished with a fault", tone: run.alert.severity, icon: run.alert.severity };
+    return { label: "Faulty result", tone: run.alert.severity, icon: run.alert.severity };
   }
   if (run.ended_at || look.tone === "critical") return look;
   if (run.quiet && run.state === "running") {
@@ -71,5 +72,10 @@ export function runLook(run) {
  * @returns {Look}
  */
 export function alertLook({ kind, severity }) {
-  return { label: KIND_LABELS[kind] ?? kind, tone: severity, icon: severity };
+  return { label: kindLabel(kind), tone: severity, icon: severity };
+}
+
+/** @param {AlertBrief["kind"]} kind */
+export function kindLabel(kind) {
+  return KIND_LABELS[kind];
 }

@@ -1,12 +1,16 @@
 /** An alert as Markdown, for a ticket or a chat. */
 
 import { runLink } from "./address.js";
+import { lastedToTheEnd } from "./format.js";
 import { alertLook } from "./looks.js";
 
-/** @import { AlertBrief } from "../api/types.js" */
+/** @import { AlertBrief, Run } from "../api/types.js" */
 
-/** @param {AlertBrief} alert */
-export function alertMarkdown(alert) {
+/**
+ * @param {AlertBrief} alert
+ * @param {Run} run
+ */
+export function alertMarkdown(alert, run) {
   const { location: place } = alert;
   const link = new URL(runLink(alert.run, { alert: alert.id }), location.href);
   const facts = [
@@ -16,8 +20,7 @@ export function alertMarkdown(alert) {
     alert.culprit_ranks && `- **Culprit ranks:** ${alert.culprit_ranks}`,
     alert.waiting_ranks && `- **Waiting ranks:** ${alert.waiting_ranks}`,
     `- **Raised:** ${alert.fired_at}`,
-    alert.resolved_at && `- **Resolved:** ${alert.resolved_at}`,
-    !alert.resolved_at && alert.timeout_at && `- **Times out:** ${alert.timeout_at}`,
+    outcome(alert, run),
   ];
   const paragraphs = [
     `### ${prose(alert.summary)}`,
@@ -33,6 +36,18 @@ export function alertMarkdown(alert) {
     `[Evidence in rankwatch](${link})`,
   ];
   return `${paragraphs.filter(Boolean).join("\n\n")}\n`;
+}
+
+/**
+ * @param {AlertBrief} alert
+ * @param {Run} run
+ */
+function outcome(alert, run) {
+  if (lastedToTheEnd(alert, run)) {
+    return `- **${run.is_copy ? "Exported while firing" : `Run ${run.state}`}:** ${run.ended_at}`;
+  }
+  if (alert.resolved_at) return `- **Resolved:** ${alert.resolved_at}`;
+  return alert.timeout_at && `- **Times out:** ${alert.timeout_at}`;
 }
 
 /**

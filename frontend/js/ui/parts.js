@@ -1,6 +1,6 @@
 /** Small pieces that pages and panels share. */
 
-import { h, svg } from "./dom.js";
+import { h, render, svg } from "./dom.js";
 import { icon } from "./icons.js";
 
 /** @import { Child } from "./dom.js" */
@@ -45,8 +45,19 @@ export function sparkline(values) {
  * @param {Child[]} content
  */
 export function card(title, { name, controls }, ...content) {
-  const header = h("header", {}, h("h2", {}, title), controls);
+  const header = h("header", {}, h("h2", {}, title), controls, h("p", { class: "folded-note" }));
   return h("section", { id: name, class: `card ${name}`, "aria-label": title }, header, ...content);
+}
+
+/**
+ * Shrinks a card that has nothing to show to one line, which says so.
+ * @param {HTMLElement} element
+ * @param {Child} note The card is unfolded if there is none.
+ */
+export function fold(element, note) {
+  const line = element.querySelector(".folded-note");
+  element.toggleAttribute("data-folded", Boolean(note));
+  if (line) render(line, note);
 }
 
 /**

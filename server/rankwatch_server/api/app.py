@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from rankwatch import __version__
-from rankwatch_server.api import alerts, archive, dashboard, feed, launchers, metrics, runs
+from rankwatch_server.api import alerts, archive, dashboard, feed, launchers, metrics, mutes, runs
 from rankwatch_server.api.access import credentials
 from rankwatch_server.api.access.gate import Gate, Guard
 from rankwatch_server.api.access.policy import BrowserPolicy
@@ -29,13 +29,16 @@ def create_app(monitor: Monitor, guard: Guard) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await monitor.start()
-        judging = asyncio.create_task(monitor.judge_forever())
-        tidying = asyncio.create_task(retention.tidy_forever(monitor))
-        renewing = asyncio.create_task(monitor.leases.renew_forever())
+        loops = (
+            monitor.judge_forever(),
+            retention.tidy_forever(monitor),
+            monitor.leases.renew_forever(),
+            monitor.muting.reload_forever(),
+        )
+        tasks = [asyncio.create_task(each) for each in loops]
         yield
-        renewing.cancel()
-        judging.cancel()
-        tidying.cancel()
+        for task in tasks:
+            task.cancel()
         monitor.close()
 
     # FastAPI's documentation pages load their scripts from a CDN, so only the schema is served.
@@ -43,8 +46,8 @@ def create_app(monitor: Monitor, guard: Guard) -> FastAPI:
         title="rankwatch", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
     )
     app.state.monitor = monitor
-    for router in (archive.router, runs.router, launchers.router, alerts.router, feed.router):
-        app.include_router(router, prefix="/api/v1")
+    for module in (archive, runs, launchers, alerts, mutes, feed):
+        app.include_router(module.router, prefix="/api/v1")
     app.include_router(route.router)
     app.include_router(metrics.router)
     app.include_router(credentials.router)
@@ -64,7 +67,10 @@ async def health(monitor: CurrentMonitor) -> models.Health:
     """Answers 200 whenever runs are being judged, even if they cannot be stored."""
     problem = monitor.problem
     return models.Health(
-        status="degraded" if problem else "ok", version=__version__, problem=problem
+        status="degraded" if problem else "ok",
+        version=__version__,
+        has_token=monitor.settings.token is not None,
+        problem=problem,
     )
 
 

@@ -5,12 +5,17 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import sys
+from typing import Any
+from urllib.parse import quote
 
+import httpx
 import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse
 
 from rankwatch_server.api.context import NOT_FOUND, CurrentMonitor, CurrentRun, Problem
-from rankwatch_server.archiving import exchange
+from rankwatch_server.archiving import exchange, page
 from rankwatch_server.ingest import clocks
 from rankwatch_server.store.reader import AlertFilter, DamagedRunError
 from rankwatch_server.views import models
@@ -20,6 +25,8 @@ router = APIRouter(prefix="/runs", tags=["runs"])
 GZIP = "application/gzip"
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
 _FILE = {"content": {GZIP: _BYTES}}
+_PAGE = {"content": {"text/html": {"schema": {"type": "string"}}}}
+_CREDENTIALS = "host", "authorization", "cookie"
 
 
 @router.get("/{run_id}/export", response_class=Response, responses=NOT_FOUND | {200: _FILE})
@@ -36,6 +43,25 @@ async def export_run(monitor: CurrentMonitor, run: CurrentRun) -> Response:
 
     name = f'attachment; filename="rankwatch-{run_id}.json.gz"'
     return Response(await asyncio.to_thread(write), 200, {"Content-Disposition": name}, GZIP)
+
+
+@router.get("/{run_id}/report", response_class=Response, responses=NOT_FOUND | {200: _PAGE})
+async def get_report(request: Request, run: CurrentRun) -> Response:
+    """The run's page as one file, which opens with no server."""
+    snapshot, loop = run.snapshot, asyncio.get_running_loop()
+    own = {name: request.headers[name] for name in _CREDENTIALS if name in request.headers}
+    transport = httpx.ASGITransport(request.app)
+    async with httpx.AsyncClient(transport=transport, base_url="http://server", headers=own) as api:
+
+        def get(path: str, **options: Any) -> httpx.Response:
+            return asyncio.run_coroutine_threadsafe(api.get(path, **options), loop).result()
+
+        # Not on the loop's own threads, which the requests that it waits for need.
+        text = await run_in_threadpool(page.of, get, snapshot.id)
+    name = quote(page.file_name(snapshot.job, snapshot.id))
+    return HTMLResponse(
+        text, headers={"Content-Disposition": f"attachment; filename*=utf-8''{name}"}
+    )
 
 
 @router.post(
@@ -65,6 +91,7 @@ async def import_run(monitor: CurrentMonitor, request: Request) -> models.Run:
         await asyncio.to_thread(monitor.archive.insert, rows)
     except sa.exc.IntegrityError:
         raise taken from None
+    monitor.revision += 1
     return run
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from fastapi import FastAPI, HTTPException, Request, Response
 
 from rankwatch_server import resources
+from rankwatch_server.api import hook_wheel
 
 _TYPES = {
     ".html": "text/html",
@@ -73,5 +74,9 @@ def mount(app: FastAPI) -> None:
             raise HTTPException(404, "There is no such file.")
         return await file.answer(request)
 
+    async def wheel(_: Request) -> Response:
+        return Response(await asyncio.to_thread(hook_wheel.build), media_type="application/zip")
+
+    app.add_route(f"/static/{hook_wheel.NAME}", wheel, include_in_schema=False)
     app.add_route("/", files["index.html"].answer, include_in_schema=False)
     app.add_route("/static/{name:path}", static, include_in_schema=False)

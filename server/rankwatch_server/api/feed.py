@@ -83,4 +83,5 @@ async def _follow(
 
 
 def _empty(monitor: Monitor) -> models.Feed:
-    return models.Feed(now=basics.moment(clocks.now()), problem=monitor.problem)
+    now = basics.moment(clocks.now())
+    return models.Feed(now=now, revision=monitor.revision, problem=monitor.problem)

@@ -14,6 +14,7 @@ from rankwatch_server.api.context import NOT_FOUND, CurrentMonitor, CurrentRun, 
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import RankState, RunState
 from rankwatch_server.ingest import clocks
+from rankwatch_server.store import records
 from rankwatch_server.store.reader import RunFilter
 from rankwatch_server.views import history, models, ranks, stacks
 
@@ -65,6 +66,10 @@ async def list_runs(
     search: Annotated[
         str | None, Query(description="Part of a job's name, or the start of a run's id.")
     ] = None,
+    order: Annotated[
+        Literal["started", "ended"], Query(description="By their end, live runs come first.")
+    ] = "started",
+    with_total: bool = False,
 ) -> models.Runs:
     """Newest first."""
     wanted, now = RunFilter(job, state or (), search and search.strip()), clocks.now()
@@ -73,11 +78,14 @@ async def list_runs(
     but = {run.id for run in found}
     found = [run for run in found if wanted.accepts(run)]
     stored, problem = await monitor.read_beside_live(
-        lambda: monitor.reader.runs(wanted, but, page.needs)
+        lambda: monitor.reader.runs(wanted, but, page.needs, by_end=order == "ended")
     )
-    found = sorted(found + stored, key=lambda run: run.started_at, reverse=True)
-    shown, next_offset = page.of(found)
-    return models.Runs(runs=shown, next_offset=next_offset, problem=problem)
+    total = None
+    if with_total and problem is None:
+        total = len(found) + await asyncio.to_thread(monitor.reader.count, wanted, but)
+    key = records.listed_at if order == "ended" else lambda run: run.started_at.timestamp()
+    shown, next_offset = page.of(sorted(found + stored, key=key, reverse=True))
+    return models.Runs(runs=shown, next_offset=next_offset, total=total, problem=problem)
 
 
 @router.get("/{run_id}", responses=NOT_FOUND)

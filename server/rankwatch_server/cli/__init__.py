@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from rankwatch import __version__
-from rankwatch_server.cli import analyze, archive, demo, run, serve, showing, watching
+from rankwatch_server.cli import analyze, archive, demo, muting, run, serve, showing, watching
 from rankwatch_server.cli.errors import ERROR_EXIT_CODE, complain
 from rankwatch_server.cli.remote import RemoteError
 
@@ -24,6 +24,8 @@ app.command()(showing.show)
 app.command()(showing.report)
 app.command()(watching.status)
 app.command()(watching.alerts)
+app.command()(muting.mute)
+app.command()(muting.unmute)
 app.command()(archive.export)
 app.command("import")(archive.import_)
 app.command()(archive.delete)

@@ -73,7 +73,7 @@ class Remote:
         return response
 
     def list(self, what: str, **filters: Any) -> list[dict[str, Any]]:
-        """``what`` is "runs" or "alerts"."""
+        """``what`` is "runs", "alerts" or "mutes"."""
         given = {name: value for name, value in filters.items() if value}
         try:
             reply = self.request("GET", what, params=given).json()

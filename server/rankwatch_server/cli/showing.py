@@ -82,12 +82,12 @@ def report(
     token: Token = "",
 ) -> None:
     """Write a run's dashboard to one HTML file, which opens with no server."""
+    from rankwatch_server.archiving import page
     from rankwatch_server.cli import finding
-    from rankwatch_server.sharing import page
 
     found = finding.one(name, finding.sources(url, token, db))
     with _opened(found) as client:
-        text = page.of(client, found.run.id)
+        text = page.of(client.get, found.run.id)
     path = (output or Path()).expanduser()
     path = path / page.file_name(found.run.job, found.run.id) if path.is_dir() else path
     try:

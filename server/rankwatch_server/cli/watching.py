@@ -89,7 +89,8 @@ def alerts(
         _print_table(("State", "Job", "Kind", "Ranks", "Fired", "Summary"), rows, "No alerts.")
         for alert in found:
             if alert["state"] == "firing":
-                typer.echo(f"\n{printable(_alert_text(alert))}\n  {remote.url}/?run={alert['run']}")
+                typer.echo(f"\n{printable(_alert_text(alert))}\n  id:    {printable(alert['id'])}")
+                typer.echo(f"  {remote.url}/?run={alert['run']}")
     raise typer.Exit(any((a["state"], a["severity"]) == ("firing", "critical") for a in found))
 
 
@@ -149,7 +150,7 @@ def _run_row(remote: Remote, run: Item) -> list[str]:
         run["job"],
         run["id"],
         str(size) if seen == size else f"{seen}/{size}",
-        words.count(run["step"]),
+        words.count(run.get("trainer_step") or run["step"]),
         _ago(remote, run["started_at"]),
         alert["summary"] if alert else run["status"],
     ]

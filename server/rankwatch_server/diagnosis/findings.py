@@ -163,6 +163,8 @@ class Finding:
     rule: str = ""
     cause: Cause | None = None
     related: list[Related] = field(default_factory=list)
+    #: Where ranks made one call with other arguments: each side's ranks, and what it passed.
+    sides: list[tuple[str, str]] = field(default_factory=list)
 
     @property
     def blocks(self) -> bool:

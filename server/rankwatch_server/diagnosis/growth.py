@@ -182,7 +182,8 @@ def _by_host(snapshot: Snapshot, values: npt.NDArray[np.int64]) -> npt.NDArray[n
 
 def _first_pass_left_s(facts: RankFacts) -> float:
     """Infinite unless it reads data of a known length for the first time."""
-    current, rate = facts.current_pass(), facts.rate("batches")
+    current = facts.current_pass()
+    rate = current and facts.rate_through(current)
     if current is None or current.epoch or current.length is None or not rate:
         return float("inf")
     return (current.length - current.position) / rate

@@ -9,8 +9,6 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-import msgspec
-
 from rankwatch.protocol import (
     DataPrint,
     Evidence,
@@ -27,12 +25,13 @@ from rankwatch.protocol import (
     Usage,
 )
 from rankwatch_server.diagnosis.loops import fingerprints
+from rankwatch_server.diagnosis.timing import trails
 from rankwatch_server.diagnosis.timing.ledger import Ledger
+from rankwatch_server.diagnosis.timing.trails import Moment
 
 KEPT_FIRST_PASSES = 8
 KEPT_PASSES = 48
 KEPT_FIRSTS = 32
-KEPT_TRAIL = 12
 KEPT_PASS_TIMES = 32
 KEPT_LINES = 64
 KEPT_SERIES, KEPT_SPANS = 8, 48
@@ -42,17 +41,6 @@ IN_COMMUNICATION = ("communicating", "backward", "device")
 TIMED_OUT = 0.9
 #: What a witness saw of a living rank holds for this long.
 SIGHTING_HOLDS_S = 15.0
-
-
-class Moment(msgspec.Struct, array_like=True, gc=False):
-    """A rank's counters at one time, from which its rates follow."""
-
-    at: float
-    steps: int
-    batches: int
-    data_s: float
-    gc_s: float
-    where: Frame | None
 
 
 @dataclass(slots=True)
@@ -105,6 +93,7 @@ class RankFacts:
     sighting: Sighting | None = None
     sighted_at: float = 0.0
     usage: Usage | None = None
+    usage_at: float = 0.0
     #: Signs that its results are wrong, and when each of them came.
     data_print: DataPrint | None = None
     data_print_at: float = 0.0
@@ -120,20 +109,14 @@ class RankFacts:
             self._absorb_standstill(report, at)
         self.report, self.at, self.sighting = report, at, None
         if report.usage is not None:
-            self.usage = report.usage
+            self.usage, self.usage_at = report.usage, at
         if report.error is None:
             self.error_at = None
         elif self.error_at is None:
             self.error_at = at
         if report.passes:
             self._absorb_passes(report.passes)
-        trail, steps, batches = self.trail, report.steps, report.batches
-        last = trail[-1] if trail else None
-        if last is None or (at - last.at > 0.7 and batches + steps != last.batches + last.steps):
-            moved_at, where = at - report.quiet_s, report.activity.where
-            trail.append(Moment(moved_at, steps, batches, report.data_s, report.gc_s, where))
-            if len(trail) > KEPT_TRAIL:
-                del trail[0]
+        trails.extend(self.trail, report, at)
         if report.groups is not None:
             self.groups = {group.id: group for group in report.groups}
         if report.stacks is not None:
@@ -319,15 +302,24 @@ class RankFacts:
 
     def rate(self, counter: str, over_s: float = math.inf) -> float | None:
         """How fast a counter of ``Moment`` grew over the last stretch of progress."""
-        moving = [moment for moment in self.trail if moment.steps or moment.batches]
-        while len(moving) > 2 and moving[-1].at - moving[0].at > over_s:
-            del moving[0]
-        if len(moving) < 2 or moving[-1].at - moving[0].at < 0.5:
-            report, counted = self.report, counter in ("steps", "batches")
-            paced = report.step_s and report.step_s * (report.steps or report.batches)
-            return getattr(report, counter) / paced if counted and paced else None
-        grown: float = getattr(moving[-1], counter) - getattr(moving[0], counter)
-        return max(0.0, grown) / (moving[-1].at - moving[0].at)
+        return trails.rate(self.trail, self.report, counter, over_s)
+
+    def loop_rate(self, counter: Literal["steps", "batches"]) -> float | None:
+        """That of the training loop's own steps, without evaluation and checkpoints."""
+        return trails.loop_rate(self.trail, self.report, counter)
+
+    def rate_through(self, loader_pass: Pass) -> float | None:
+        """In batches a second."""
+        if self.role_of(loader_pass) == "evaluation":
+            return trails.rate(self.trail[-2:], self.report, "batches")
+        return self.loop_rate("batches")
+
+    def role_of(self, loader_pass: Pass) -> Literal["training", "evaluation"] | None:
+        """A new pass is taken to do what the last one over its loader did."""
+        if loader_pass.role or loader_pass.name == "evaluation":
+            return loader_pass.role or "evaluation"
+        earlier = (x.role for x in reversed(self.passes.values()) if x.loader == loader_pass.loader)
+        return next(filter(None, earlier), None)
 
 
 @dataclass

@@ -10,11 +10,11 @@ import httpx
 from rankwatch.transport.url import DEFAULT_PORT, parse_address
 from rankwatch_server import home
 from rankwatch_server.alerts.notices import explanation
+from rankwatch_server.archiving import page
 from rankwatch_server.diagnosis import words
 from rankwatch_server.launcher.contact import Contact
 from rankwatch_server.launcher.own_runs import UNANSWERED
 from rankwatch_server.launcher.team import Team
-from rankwatch_server.sharing import page
 from rankwatch_server.views import models
 
 KEPT_REPORTS = 20
@@ -85,7 +85,7 @@ def unnamed(contact: Contact) -> str:
 def leave_report(client: httpx.Client, run: models.Run) -> str:
     """Its path, or nothing: a full home must not change how the job ends."""
     with contextlib.suppress(*UNANSWERED, OSError):
-        text, folder = page.of(client, run.id), home.prepared("reports")
+        text, folder = page.of(client.get, run.id), home.prepared("reports")
         path = folder / page.file_name(run.job, run.id)
         path.write_text(text)
         for old in sorted(folder.glob("*.html"), key=lambda x: -x.stat().st_mtime)[KEPT_REPORTS:]:

@@ -45,7 +45,8 @@ class History:
             facts = self._snapshot.ranks.get(rank)
             if facts is not None and not facts.stale and facts.moved_at <= recently:
                 report, is_known = facts.report, True
-                reading.steps[rank], reading.batches[rank] = report.steps, report.batches
+                reading.steps[rank] = report.steps
+                reading.batches[rank] = report.batches - report.evaluated
                 reading.collectives[rank] = facts.collectives
         return is_known
 

@@ -19,6 +19,7 @@ from rankwatch_server.live.persistence import StoredRuns, save
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.live.scheduler import Scheduler
+from rankwatch_server.notifying.muting import Muting
 from rankwatch_server.notifying.notifier import Notifier
 from rankwatch_server.settings import Settings
 from rankwatch_server.store.archive import Archive
@@ -46,7 +47,10 @@ class Monitor:
         self.leases = JobLeases(engine, self)
         self.reader, self.writer = Reader(engine), Writer(engine, self.leases.fence)
         self.archive = Archive(engine)
-        self.notifier = Notifier(settings, self.writer, self.leases.is_sure)
+        self.muting = Muting(engine)
+        self.notifier = Notifier(settings, self.writer, self.leases.is_sure, self.muting)
+        #: Counts the imports and deletions, of which the live runs show nothing.
+        self.revision = 0
         self.scheduler = Scheduler(settings, self.inbox, self.registry, self.writer, self.notifier)
         self._engine = engine
         #: The server is shutting down, so the sockets that now close say nothing of their ranks.
@@ -56,6 +60,7 @@ class Monitor:
 
     async def start(self) -> None:
         self.writer.start()
+        await self.muting.load()
         await self.leases.start(await asyncio.to_thread(self.reader.unfinished_jobs))
         self.notifier.start()
 
@@ -117,6 +122,7 @@ class Monitor:
             await asyncio.to_thread(self.writer.flush)
         self.notifier.abandon(lambda alert: alert.run == run_id, clocks.now())
         await asyncio.to_thread(self.archive.delete, run_id)
+        self.revision += 1
 
     def is_prepared_for(self, hello: Hello) -> bool:
         is_known = hello.run is None or hello.run in self.registry.runs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from rankwatch.protocol import Hello, Reply, Report, Sighting, Want
 from rankwatch_server.alerts.lifecycle import AlertBook, AlertRecord, Change
@@ -46,7 +46,7 @@ class Seat:
     told_offset_s: float = 0.0
     told_interval_s: float = 0.0
     offsets_told: int = 0
-    asked_at: float = 0.0
+    asked_at: dict[Want, float] = field(default_factory=dict)
     #: It has been sent their text. Its next report shows that it lived to print that.
     announcing: tuple[AlertRecord, ...] = ()
 
@@ -123,8 +123,9 @@ class LiveRun:
         """With the last row of history, which is written more often than the run itself."""
         for rank, facts in self.snapshot.ranks.items():
             if rank < len(steps) and facts.left_at is None:
+                drawn = int(batches[rank]) + facts.report.evaluated
                 facts.report.steps = max(facts.report.steps, int(steps[rank]))
-                facts.report.batches = max(facts.report.batches, int(batches[rank]))
+                facts.report.batches = max(facts.report.batches, drawn)
         self._views.clear()
 
     def _diagnose(self, now: float, memory: Memory | None) -> Verdict:
@@ -270,8 +271,8 @@ class LiveRun:
     def ask(self, ranks: Iterable[int], want: Want, now: float) -> None:
         for rank in ranks:
             seat = self.seats.get(rank)
-            if seat is not None and now - seat.asked_at > ASK_EVERY_S:
-                seat.asked_at = now
+            if seat is not None and now - seat.asked_at.get(want, 0.0) > ASK_EVERY_S:
+                seat.asked_at[want] = now
                 seat.send(Reply(rank, want=want))
 
     def judge(self, now: float) -> list[Change]:

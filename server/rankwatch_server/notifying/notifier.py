@@ -10,6 +10,7 @@ from rankwatch_server.diagnosis.findings import RunState
 from rankwatch_server.diagnosis.snapshot import Snapshot
 from rankwatch_server.notifying import targets
 from rankwatch_server.notifying.messages import Message, SentAlert
+from rankwatch_server.notifying.muting import Muting
 from rankwatch_server.notifying.outbox import GIVE_UP_AFTER_S, Outbox
 from rankwatch_server.settings.notifying import Notifying
 from rankwatch_server.store.notices import StoredNotice
@@ -21,9 +22,20 @@ CLOSE_S = 2.0
 
 
 class Notifier:
-    def __init__(self, settings: Notifying, writer: Writer, is_sure: Callable[[], bool]) -> None:
+    def __init__(
+        self, settings: Notifying, writer: Writer, is_sure: Callable[[], bool], muting: Muting
+    ) -> None:
         self._writer = writer
-        self.outboxes = [Outbox(each, writer, is_sure) for each in targets.configured(settings)]
+        self.outboxes = [
+            Outbox(each, writer, is_sure, is_muted=muting.covers)
+            for each in targets.configured(settings)
+        ]
+        muting.on_change = self._drop_muted
+
+    def _drop_muted(self) -> None:
+        with self._writer.together():
+            for outbox in self.outboxes:
+                outbox.drop_muted()
 
     def restore(self, rows: list[StoredNotice]) -> None:
         for outbox in self.outboxes:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
 from rankwatch_server.notifying.incidents import Incident, Notice
-from rankwatch_server.notifying.messages import EVENTS, Message
+from rankwatch_server.notifying.messages import EVENTS, Message, SentAlert
 from rankwatch_server.notifying.repeats import QUIET_S, Repeats, Series
 from rankwatch_server.notifying.targets.base import DeliveryError, Target
 from rankwatch_server.store.notices import StoredNotice
@@ -36,6 +36,7 @@ class Outbox:
         writer: Writer,
         is_sure: Callable[[], bool] = lambda: True,
         clock: Callable[[], float] = time.time,
+        is_muted: Callable[[SentAlert], bool] = lambda _: False,
     ) -> None:
         """``is_sure`` is false while another server may have taken over, unknown to this one."""
         self.target, self._writer, self._is_sure = target, writer, is_sure
@@ -44,7 +45,7 @@ class Outbox:
         #: Notices "sent" and "dropped", and attempts that "failed".
         self.counts: Counter[str] = Counter()
         self._incidents: dict[str, Incident] = {}
-        self._clock, self._repeats = clock, Repeats()
+        self._clock, self._repeats, self._is_muted = clock, Repeats(), is_muted
         self._sent_at: dict[str, float] = {}
         # Callers of ``tell`` hold the writer's lock, so the thread never takes that under this.
         self._lock = threading.Lock()
@@ -102,6 +103,8 @@ class Outbox:
     def tell(self, message: Message) -> None:
         """Take an alert as it now stands, and queue a notice if that is news to the target."""
         alert, now = message.alert, self._clock()
+        if alert.state == "firing" and self._is_muted(alert):
+            return
         with self._lock:
             series = self._repeats.of(alert, now) if self.target.folds_repeats else None
             incident = self._incidents.get(alert.id)
@@ -121,6 +124,25 @@ class Outbox:
                 if event != "resolved" and self.target.folds_repeats:
                     self._repeats.begin(alert, now).severity = incident.latest.alert.severity
         self._news.set()
+
+    def drop_muted(self) -> None:
+        """A target that has heard of an incident still hears that it is over."""
+        with self._lock:
+            for key, incident in list(self._incidents.items()):
+                alert, notices = incident.latest.alert, incident.notices
+                if self._is_muted(alert) and self.sending_for != alert.job:
+                    is_told = any(each.state == "sent" for each in notices)
+                    dropped = [
+                        each
+                        for each in notices
+                        if not is_told
+                        or (each.state, each.message.event) == ("waiting", "escalated")
+                    ]
+                    self._writer.delete_notices(alert.job, [each.message.id for each in dropped])
+                    incident.notices = [each for each in notices if each not in dropped]
+                    if not incident.notices:
+                        del self._incidents[key]
+                        self._repeats.release(incident)
 
     def _queue(self, incident: Incident, fields: dict[str, object], due_at: float) -> None:
         message = incident.latest.model_copy(update=fields | {"id": uuid.uuid4().hex})
@@ -190,6 +212,11 @@ class Outbox:
 
     def _deliver(self, notice: Notice, incident: Incident) -> float:
         """Gives the time to pause for."""
+        if self._is_muted(incident.latest.alert):  # it was on its way when the mute came
+            with self._writer.together():
+                self.drop_muted()
+            if notice not in incident.notices:
+                return 0.0
         if not notice.failures and self._writer.problem is None:
             notice.stored.wait(UNSTORED_S)
         if not self._begin_sending(incident):
@@ -213,7 +240,7 @@ class Outbox:
                 return 0.0
             message = incident.latest.model_copy(update={"event": "fired"})
         incident.repeat_at = time.monotonic() + (self.target.repeat_every_s or 0.0)
-        return self._pause_s(self._attempt(message))
+        return 0.0 if self._is_muted(message.alert) else self._pause_s(self._attempt(message))
 
     def _attempt(self, message: Message) -> DeliveryError | None:
         try:

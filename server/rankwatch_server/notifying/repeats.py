@@ -44,6 +44,12 @@ class Repeats:
         series.told_at = max(series.told_at, told_at)
         return series
 
+    def release(self, incident: Incident) -> None:
+        """Its message will not go out."""
+        self._series = {
+            key: each for key, each in self._series.items() if each.held is not incident
+        }
+
     def forget(self, jobs: Collection[str]) -> None:
         self._series = {key: each for key, each in self._series.items() if key[0] not in jobs}
 

@@ -59,11 +59,15 @@ def _heading(view: View) -> Iterator[Text]:
         (printable(run.job), "bold"),
         "  ",
         (run.state, _STYLES.get(run.state, "")),
-        f"  {run.id}  {words.count(run.world_size, 'rank')}  step {words.count(run.step)}",
+        f"  {run.id}  {words.count(run.world_size, 'rank')}  {_step(run)}",
         f"  {run.steps_per_s:.3g} steps/s" if run.steps_per_s else "",
     )
     times = [f"Started {_moment(run.started_at)}"]
-    times += [f"ended {_moment(run.ended_at)}"] if run.ended_at else []
+    times += (
+        [f"{'exported' if run.is_copy else 'ended'} {_moment(run.ended_at)}"]
+        if run.ended_at
+        else []
+    )
     yield Text(", ".join(times) + ".")
     if (job := run.allocation) is not None:
         limit = f", time limit at {_moment(job.limit_at)}" if job.limit_at else ""
@@ -80,6 +84,12 @@ def _heading(view: View) -> Iterator[Text]:
     yield Text(printable("\n".join(advice)))
     if run.ended_at is None and alert.timeout_at and alert.timeout_at > run.picture.at:
         yield Text(f"  The job times out in {_between(run.picture.at, alert.timeout_at)}.")
+
+
+def _step(run: models.Run) -> str:
+    if run.trainer_step is None:
+        return f"step {words.count(run.step)} since launch"
+    return f"step {words.count(run.trainer_step)}"
 
 
 def _ranks(view: View) -> list[list[str]]:
@@ -106,8 +116,12 @@ def _loaders(picture: models.Picture) -> list[list[str]]:
         length = "" if each.length is None else f" of {words.count(each.length)}"
         return words.count(each.position) + length + f", {each.state}" * (each.state != "open")
 
+    def name(each: models.Loader) -> str:
+        is_named = each.name not in ("", each.role)
+        return (each.name if is_named else each.dataset) + f" ({each.role})" * bool(each.role)
+
     return [
-        [_short(x.ranks), x.name or x.dataset, str(x.epoch), position(x), _place(x.location)]
+        [_short(x.ranks), name(x), str(x.epoch), position(x), _place(x.location)]
         for x in picture.loaders
     ]
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from rankwatch_server.diagnosis.findings import ENDED_STATES
 from rankwatch_server.store.records import MAX_LEVEL, Row
-from rankwatch_server.store.tables import alerts, runs, snapshots, ticks
+from rankwatch_server.store.tables import alerts, mutes, runs, snapshots, ticks
 from rankwatch_server.views import models
 
 #: However old it is, a run keeps about this many rows of history.
@@ -33,6 +33,8 @@ class Archive:
 
     def delete(self, run_id: str) -> None:
         with self._engine.begin() as connection:
+            own = sa.select(alerts.c.id).where(alerts.c.run == run_id)
+            connection.execute(mutes.delete().where(mutes.c.alert.in_(own)))
             for table in (ticks, alerts, snapshots):
                 connection.execute(table.delete().where(table.c.run == run_id))
             connection.execute(runs.delete().where(runs.c.id == run_id))

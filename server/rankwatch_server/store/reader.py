@@ -49,10 +49,19 @@ class RunFilter:
             and (not self.states or run.state in self.states)
             and (
                 not self.search
-                or self.search.lower() in run.job.lower()
+                or records.folded(self.search) in records.folded(run.job)
                 or run.id.startswith(self.search)
             )
         )
+
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        found = [] if self.job is None else [runs.c.job == self.job]
+        if self.states:
+            found.append(runs.c.state.in_(self.states))
+        if self.search:
+            in_job = runs.c.folded_job.contains(records.folded(self.search), autoescape=True)
+            found.append(in_job | runs.c.id.startswith(self.search, autoescape=True))
+        return found
 
 
 @dataclass(frozen=True)
@@ -98,19 +107,27 @@ class Reader:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
 
-    def runs(self, wanted: RunFilter, but: Collection[str], limit: int) -> list[models.Run]:
-        query = sa.select(runs.c.id, runs.c.summary)
-        if wanted.job is not None:
-            query = query.where(runs.c.job == wanted.job)
-        if wanted.states:
-            query = query.where(runs.c.state.in_(wanted.states))
-        if wanted.search:
-            in_job = runs.c.job.icontains(wanted.search, autoescape=True)
-            query = query.where(in_job | runs.c.id.startswith(wanted.search, autoescape=True))
-        query = query.order_by(runs.c.started_at.desc()).limit(limit + len(but))
+    def runs(
+        self, wanted: RunFilter, but: Collection[str], limit: int, *, by_end: bool = False
+    ) -> list[models.Run]:
+        query = sa.select(runs.c.id, runs.c.summary).where(*wanted.conditions())
+        order = runs.c.listed_at if by_end else runs.c.started_at
+        query = query.order_by(order.desc()).limit(limit + len(but))
         with self._engine.connect() as connection:
             found = [text for run_id, text in connection.execute(query).all() if run_id not in but]
         return [models.Run.model_validate_json(summary) for summary in found[:limit]]
+
+    def count(self, wanted: RunFilter, but: Collection[str]) -> int:
+        query, ids = (
+            sa.select(sa.func.count()).select_from(runs).where(*wanted.conditions()),
+            [*but],
+        )
+        with self._engine.connect() as connection:
+            count: int = connection.scalar(query) or 0
+            for first in range(0, len(ids), IDS_IN_A_QUERY):
+                some = runs.c.id.in_(ids[first : first + IDS_IN_A_QUERY])
+                count -= connection.scalar(query.where(some)) or 0
+        return count
 
     def summary(self, run_id: str) -> models.Run | None:
         with self._engine.connect() as connection:

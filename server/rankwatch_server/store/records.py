@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 import zlib
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ from rankwatch_server.views import models
 T = TypeVar("T")
 Row = dict[str, Any]
 
+LIVE_AT = 1e11
 MAX_LEVEL = 20
 #: Memory is stored with the rows of this level and above: every eighth.
 MEMORY_LEVEL = 3
@@ -48,7 +50,18 @@ def run_row(run: models.Run) -> Row:
         "state": run.state,
         "started_at": run.started_at.timestamp(),
         "summary": run.model_dump_json(),
+        "listed_at": listed_at(run),
+        "folded_job": folded(run.job),
     }
+
+
+def listed_at(run: models.Run) -> float:
+    """Sorts ended runs by their end, and live ones after them by their start."""
+    return run.ended_at.timestamp() if run.ended_at else LIVE_AT + run.started_at.timestamp()
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def snapshot_row(run: SavedRun) -> Row:

@@ -16,6 +16,11 @@ runs = sa.Table(
     sa.Column("state", sa.String(16), nullable=False),
     sa.Column("started_at", sa.Double, nullable=False),
     sa.Column("summary", sa.Text, nullable=False),
+    # When it ended, and far in the future while it goes on.
+    sa.Column("listed_at", sa.Double, nullable=False, server_default="0"),
+    # The job's name as it is searched. SQLite folds the case only of ASCII.
+    sa.Column("folded_job", sa.Text, nullable=False, server_default=""),
+    sa.Index("runs_by_listing", "listed_at"),
     sa.Index("runs_by_job", "job", "started_at"),
     sa.Index("runs_by_state", "state", "started_at"),
     sa.Index("runs_by_start", "started_at"),
@@ -78,6 +83,17 @@ notices = sa.Table(
     sa.Column("state", sa.String(16), nullable=False),
     sa.Column("message", sa.Text, nullable=False),
     sa.Column("job", sa.Text, nullable=False, server_default=""),
+)
+
+#: A row with no ``alert`` is for every alert of its kind in its job. One with no ``until`` lasts.
+mutes = sa.Table(
+    "mutes",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("job", sa.Text, nullable=False),
+    sa.Column("kind", sa.String(32), nullable=False),
+    sa.Column("alert", sa.String(32)),
+    sa.Column("until", sa.Double),
 )
 
 #: The servers that share a PostgreSQL database. ``seen_at`` is on the database's clock.

@@ -45,6 +45,7 @@ def _text(job: str, run: str, alert: AlertRecord) -> dict[str, Any]:
             models.RelatedLocation(label=each.label, **dict(basics.frame(each)))
             for each in finding.related
         ],
+        "sides": [models.Side(ranks=ranks, call=call) for ranks, call in finding.sides],
         "fired_at": basics.moment(alert.fired_at),
         "resolved_at": basics.maybe_moment(alert.resolved_at),
         "timeout_at": basics.maybe_moment(finding.timeout_at),

@@ -12,6 +12,8 @@ from rankwatch_server.diagnosis.snapshot import RankFacts
 from rankwatch_server.views import basics, models
 
 MAX_LOOPS = 4
+#: A report's counters are not all of one instant.
+MAX_STEPS_OFF = 2
 MAX_ROWS_OF_A_LOOP = 12
 
 
@@ -42,8 +44,16 @@ def loaders(ranks: Iterable[RankFacts]) -> list[models.Loader]:
     return rows
 
 
+def loop_pass(facts: RankFacts) -> Pass | None:
+    """The pass that the progress lines follow: the current one, unless that is an evaluation."""
+    current = facts.current_pass()
+    if current is not None and facts.role_of(current) == "evaluation":
+        return facts.training_pass()
+    return current
+
+
 def ends_at(facts: RankFacts, loader_pass: Pass) -> float | None:
-    rate = facts.rate("batches")
+    rate = facts.rate_through(loader_pass)
     if (
         loader_pass.state != "open"
         or loader_pass.length is None
@@ -70,6 +80,7 @@ def _row(number: int, fold: list[Member]) -> models.Loader:
         epoch=loader_pass.epoch,
         position=loader_pass.position,
         state=loader_pass.state,
+        role=facts.role_of(loader_pass),
         evened=loader_pass.evened,
         location=basics.location(loader_pass.site),
         ceiling=_ceiling(facts, loader_pass),
@@ -81,7 +92,7 @@ def _ceiling(facts: RankFacts, loader_pass: Pass) -> dict[models.Metric, float]:
     unknown = loader_pass.state == "abandoned" or (
         loader_pass.state == "open" and loader_pass.length is None
     )
-    if loader_pass is not facts.current_pass() or unknown:
+    if loader_pass is not loop_pass(facts) or unknown:
         return {}
     report = facts.report
     left = (
@@ -90,7 +101,6 @@ def _ceiling(facts: RankFacts, loader_pass: Pass) -> dict[models.Metric, float]:
         else 0
     )
     unfinished = left + loader_pass.position - loader_pass.finished
-    steps, batches = facts.rate("steps"), facts.rate("batches")
     collectives = 0.0
     for lane, count in report.lanes.items():
         if (
@@ -106,9 +116,22 @@ def _ceiling(facts: RankFacts, loader_pass: Pass) -> dict[models.Metric, float]:
         elif not facts.is_background(lane):
             collectives += count
     ceiling: dict[models.Metric, float] = {
-        "batches": report.batches + left,
+        "batches": report.batches - report.evaluated + left,
         "collectives": collectives,
     }
-    if not unfinished or (steps and batches):
-        ceiling["steps"] = round(report.steps + unfinished * (steps or 0.0) / (batches or 1.0))
+    if (steps := _last_step(facts, loader_pass, unfinished)) is not None:
+        ceiling["steps"] = steps
     return ceiling
+
+
+def _last_step(facts: RankFacts, loader_pass: Pass, unfinished: int) -> int | None:
+    """Counted from one fixed step while that fits, so that it does not move with each batch."""
+    steps, position = facts.report.steps, loader_pass.position
+    if not unfinished:
+        return steps
+    if loader_pass.stepped is not None and loader_pass.stepped[2] > 0:
+        step, at, every = loader_pass.stepped
+        if abs(step + (position - at) // every - steps) <= MAX_STEPS_OFF + 0.02 * (steps - step):
+            return max(steps, step + (loader_pass.finished + unfinished - at) // every)
+    per_s, batches_per_s = facts.loop_rate("steps"), facts.loop_rate("batches")
+    return round(steps + unfinished * per_s / batches_per_s) if per_s and batches_per_s else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from rankwatch.protocol import Doing
 from rankwatch_server.diagnosis.findings import Cause, Kind, RankState, RunState, Severity
@@ -16,7 +16,13 @@ AlertState = Literal["firing", "resolved"]
 Metric = Literal["steps", "batches", "collectives"]
 
 
-class Location(BaseModel):
+class Model(BaseModel):
+    """A reply has every field. Defaults are for what an earlier release has stored."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+
+class Location(Model):
     file: str
     line: int
     function: str
@@ -28,7 +34,7 @@ class RelatedLocation(Location):
     label: str = Field(examples=["loader", "peers"])
 
 
-class Operation(BaseModel):
+class Operation(Model):
     """A collective, a send or a receive."""
 
     name: str = Field(examples=["all_reduce"])
@@ -43,7 +49,7 @@ class Operation(BaseModel):
     location: Location | None
 
 
-class Wait(BaseModel):
+class Wait(Model):
     """A pending operation, and who is and is not in it."""
 
     operation: Operation
@@ -55,7 +61,7 @@ class Wait(BaseModel):
     timeout_at: datetime | None
 
 
-class Loader(BaseModel):
+class Loader(Model):
     """The latest pass over a loader, for the ranks on which it is alike."""
 
     ranks: RankSet
@@ -68,6 +74,7 @@ class Loader(BaseModel):
     epoch: int
     position: int = Field(description="Batches drawn by the slowest of these ranks.")
     state: Literal["open", "exhausted", "abandoned"]
+    role: Literal["training", "evaluation"] | None = Field(None, description="Once that shows.")
     evened: bool = Field(description="Under Join or even(), so unequal lengths do no harm.")
     location: Location | None
     ceiling: dict[Metric, float] = Field(
@@ -76,7 +83,7 @@ class Loader(BaseModel):
     ends_at: datetime | None = Field(description="When it will end, at the current rate.")
 
 
-class MergedStack(BaseModel):
+class MergedStack(Model):
     ranks: RankSet
     rank_count: int
     name: str
@@ -85,20 +92,20 @@ class MergedStack(BaseModel):
     taken_at: datetime
 
 
-class Stacks(BaseModel):
+class Stacks(Model):
     stacks: list[MergedStack] = Field(description="Culprits first, then the rarest.")
     summary: str = Field(examples=["0-2,4-7 at train.py:41; 3 at data.py:12"])
     missing: RankSet = Field(description="Ranks that have sent no stack, or have simply ended.")
     omitted: int = Field(description="Further distinct stacks that were left out.")
 
 
-class RecentOperations(BaseModel):
+class RecentOperations(Model):
     ranks: RankSet
     operations: list[Operation] = Field(description="Oldest first.")
     taken_at: datetime | None = None
 
 
-class Picture(BaseModel):
+class Picture(Model):
     """All ranks at one moment."""
 
     at: datetime
@@ -116,9 +123,19 @@ class AlertEvidence(Picture):
     stacks: Stacks
     recent: list[RecentOperations]
     details: dict[str, Any] = Field(description="Figures that belong to the alert's kind.")
+    step: int | None = None
+    batches: int | None = None
+    progressed_at: datetime | None = None
 
 
-class AlertText(BaseModel):
+class Side(Model):
+    """Ranks that made a call with the same arguments."""
+
+    ranks: RankSet
+    call: str = Field(examples=["broadcast, root 0"])
+
+
+class AlertText(Model):
     id: str
     job: str
     run: str
@@ -131,6 +148,7 @@ class AlertText(BaseModel):
     next: str
     location: Location | None
     related: list[RelatedLocation] = Field([], description="Further lines that `why` speaks of.")
+    sides: list[Side] = Field([], description="For a mismatch of arguments.")
     fired_at: datetime
     resolved_at: datetime | None
     timeout_at: datetime | None = Field(description="When the waiting ranks' timeout strikes.")
@@ -155,13 +173,13 @@ class Alert(AlertText):
     evidence: AlertEvidence
 
 
-class Alerts(BaseModel):
+class Alerts(Model):
     alerts: list[Alert]
     next_offset: int | None
     problem: str | None = Field(None, description="Why stored alerts are missing from the list.")
 
 
-class Allocation(BaseModel):
+class Allocation(Model):
     """The scheduler's job that a run is part of."""
 
     scheduler: str = Field(examples=["slurm"])
@@ -171,7 +189,7 @@ class Allocation(BaseModel):
     ended_by: EndedBy | None = Field(description="Why the scheduler ended it, if it did.")
 
 
-class TimeSpent(BaseModel):
+class TimeSpent(Model):
     """The run's wall time in seconds, in parts that sum to `total_s`."""
 
     total_s: float
@@ -187,7 +205,7 @@ class TimeSpent(BaseModel):
     caveat: str | None = Field(description="What cannot be told apart in this run.")
 
 
-class Run(BaseModel):
+class Run(Model):
     id: str
     job: str
     state: RunState
@@ -197,7 +215,8 @@ class Run(BaseModel):
     ended_at: datetime | None
     status: str = Field(description="One sentence on what the job is doing, or how it ended.")
     quiet: bool = Field(description="Live, but not advancing. Such a run is never shown green.")
-    step: int = Field(description="Optimizer steps of the leading rank.")
+    step: int = Field(description="Optimizer steps of the leading rank, since its launch.")
+    trainer_step: int | None = Field(None, description="The trainer's own count, if it has one.")
     batches: int
     steps_per_s: float | None = Field(description="Lately, or the mean once the run has ended.")
     batches_per_s: float | None
@@ -207,12 +226,14 @@ class Run(BaseModel):
     trend: list[int] = Field(description="The leader's progress, evenly spaced over the run.")
     allocation: Allocation | None = None
     stopped_for_hang: bool = Field(False, description="`--stop-on-hang` has acted on it.")
+    is_copy: bool = Field(False, description="It was exported, at `ended_at`, while it went on.")
     time: TimeSpent | None = Field(None, description="Null before the first step or batch.")
 
 
-class Runs(BaseModel):
+class Runs(Model):
     runs: list[Run]
     next_offset: int | None
+    total: int | None = Field(None, description="Of all pages, if `with_total` asks for it.")
     problem: str | None = Field(None, description="Why stored runs are missing from the list.")
 
 
@@ -222,7 +243,7 @@ class RunDetail(Run):
     gaps: list[str] = Field(description="What cannot be observed, and how to get it.")
 
 
-class Rank(BaseModel):
+class Rank(Model):
     rank: int
     state: RankState
     status: str = Field(description="What it is doing, in plain words.")
@@ -239,13 +260,13 @@ class Rank(BaseModel):
     heard_at: datetime | None = None
 
 
-class Ranks(BaseModel):
+class Ranks(Model):
     ranks: list[Rank]
     total: int
     next_offset: int | None
 
 
-class TimeSplit(BaseModel):
+class TimeSplit(Model):
     """Shares of the last stretch in which the rank advanced; they add up to 1."""
 
     data: float
@@ -253,7 +274,7 @@ class TimeSplit(BaseModel):
     waiting: float
 
 
-class RankMemory(BaseModel):
+class RankMemory(Model):
     """In MiB, a few seconds old at most."""
 
     rank: int
@@ -267,7 +288,7 @@ class RankMemory(BaseModel):
     gpu_reserved: int | None
 
 
-class RankError(BaseModel):
+class RankError(Model):
     type: str
     message: str
     location: Location | None
@@ -282,6 +303,8 @@ class RankDetail(Rank):
     memory: RankMemory | None = None
     pending: list[Operation] = []
     recent: list[Operation] = []
+    recent_at: datetime | None = Field(None, description="When the operations were sampled.")
+    memory_at: datetime | None = None
     stacks: list[MergedStack] = []
     versions: dict[str, str] = {}
     gaps: list[str] = []
@@ -289,29 +312,29 @@ class RankDetail(Rank):
     exit_code: int | None = None
 
 
-class Closing(BaseModel):
+class Closing(Model):
     is_first: bool = Field(description="No other command had asked, so this one tells the user.")
 
 
-class Suspects(BaseModel):
+class Suspects(Model):
     ranks: list[int]
 
 
-class Host(BaseModel):
+class Host(Model):
     name: str
     ranks: RankSet
 
 
-class Hosts(BaseModel):
+class Hosts(Model):
     hosts: list[Host] = Field(description="Ranks never seen are under the empty name.")
 
 
-class Line(BaseModel):
+class Line(Model):
     rank: int
     values: list[int | None]
 
 
-class Progress(BaseModel):
+class Progress(Model):
     metric: Metric
     times: list[datetime]
     low: list[int | None]
@@ -323,39 +346,55 @@ class Progress(BaseModel):
     )
 
 
-class MemoryLine(BaseModel):
+class MemoryLine(Model):
     rank: int
     values: dict[str, list[int | None]] = Field(description="By the fields of `RankMemory`.")
 
 
-class MemoryHistory(BaseModel):
+class MemoryHistory(Model):
     times: list[datetime]
     lines: list[MemoryLine] = Field(
         description="Past 16 ranks: culprits, those asked for, and those that hold most."
     )
 
 
-class LatenessRow(BaseModel):
+class LatenessRow(Model):
     ranks: RankSet
     worst: int = Field(description="The one of these ranks that was late for longest.")
     shares: list[float] = Field(description="Of each interval, spent keeping peers waiting.")
 
 
-class Lateness(BaseModel):
+class Lateness(Model):
     times: list[datetime] = Field(description="The end of each interval.")
     rows: list[LatenessRow] = Field(description="Past 64 ranks, a row is the worst of several.")
 
 
-class Health(BaseModel):
+class Mute(Model):
+    """It stops the notifications of one alert, or of one kind in one job."""
+
+    id: str
+    job: str
+    kind: Kind
+    alert: str | None = Field(description="Null for every alert of that kind in the job.")
+    until: datetime | None = Field(description="Null for good.")
+
+
+class Mutes(Model):
+    mutes: list[Mute]
+
+
+class Health(Model):
     status: Literal["ok", "degraded"]
     version: str
+    has_token: bool = False
     problem: str | None = None
 
 
-class Feed(BaseModel):
+class Feed(Model):
     """A message of the live feed: ``run`` if one was asked for, else ``runs``."""
 
     now: datetime
     runs: list[Run] | None = Field(None, description="Runs that are live or ended lately.")
     run: RunDetail | None = None
+    revision: int = Field(0, description="Changes when this server imports or deletes a run.")
     problem: str | None = Field(None, description="What is wrong with the server itself.")

@@ -37,7 +37,11 @@ def picture(situation: Situation) -> models.Picture:
 
 
 def evidence(situation: Situation, finding: Finding) -> models.AlertEvidence:
+    ranks = situation.ranks.values()
     return models.AlertEvidence(
+        step=max((facts.report.steps for facts in ranks), default=0),
+        batches=max((facts.report.batches for facts in ranks), default=0),
+        progressed_at=basics.maybe_moment(max((facts.moved_at for facts in ranks), default=None)),
         **dict(picture(situation)),
         stacks=stacks(situation.snapshot, finding.culprits, only_current=True),
         recent=_recent(situation, finding.culprits),

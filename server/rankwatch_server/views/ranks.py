@@ -60,6 +60,8 @@ def detail(situation: Situation, rank: int, culprits: Collection[int]) -> models
             basics.operation(facts, op, world_size, now)
             for op in (evidence.recent if evidence else [])
         ],
+        recent_at=basics.moment(facts.evidence_at) if evidence else None,
+        memory_at=basics.maybe_moment(facts.usage_at or None),
         stacks=stacks_of(facts),
         versions=facts.versions,
         gaps=facts.gaps,
@@ -109,6 +111,7 @@ def _at_one_instant(situation: Situation, facts: RankFacts) -> dict[str, int]:
         name: int(getattr(reading, name)[facts.rank])
         for name in ("steps", "batches", "collectives")
     }
+    figures["batches"] += facts.report.evaluated
     if loader_pass := facts.current_pass():
         figures["position"] = max(
             0, loader_pass.position - facts.report.batches + figures["batches"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Literal
 
 from rankwatch_server.alerts.lifecycle import AlertRecord
 from rankwatch_server.diagnosis import words
@@ -12,7 +13,7 @@ from rankwatch_server.diagnosis.text.activity import MARK_BY_HAND
 from rankwatch_server.diagnosis.verdict import Verdict
 from rankwatch_server.views import alerts as alert_views
 from rankwatch_server.views import basics, models, time_spent
-from rankwatch_server.views.loaders import ends_at
+from rankwatch_server.views.loaders import ends_at, loop_pass
 from rankwatch_server.views.picture import picture
 
 MAX_GAPS = 8
@@ -26,17 +27,18 @@ def summary(
     snapshot = verdict.situation.snapshot
     ranks = snapshot.ranks.values()
     leader = max(ranks, key=lambda f: (f.report.steps, f.report.batches), default=None)
-    loader_pass = leader and leader.current_pass()
+    loader_pass = leader and loop_pass(leader)
     advancing = leader if ended_at is None and not verdict.quiet else None
+    offset = leader.report.step_offset if leader else None
     headline = _headline(alerts, failed=verdict.state == "failed")
     split = snapshot.ledger.split(snapshot.started_at, ended_at or verdict.situation.now)
 
-    def rate(counter: str) -> float | None:
+    def rate(counter: Literal["steps", "batches"]) -> float | None:
         if ended_at is None or leader is None:
-            return _rounded(advancing.rate(counter) if advancing else None)
+            return _rounded(advancing.loop_rate(counter) if advancing else None)
         if counter == "steps" and split is not None and split.in_steps >= MIN_MEAN_S:
             return _rounded((leader.report.steps - 1) / split.in_steps)
-        return _rounded(leader.rate(counter))
+        return _rounded(leader.loop_rate(counter))
 
     return models.Run(
         id=snapshot.id,
@@ -49,6 +51,7 @@ def summary(
         status=verdict.status,
         quiet=verdict.quiet,
         step=leader.report.steps if leader else 0,
+        trainer_step=None if leader is None or offset is None else leader.report.steps + offset,
         batches=leader.report.batches if leader else 0,
         steps_per_s=rate("steps"),
         batches_per_s=rate("batches"),
@@ -60,6 +63,7 @@ def summary(
         trend=trend,
         allocation=snapshot.allocation and _allocation(snapshot.allocation),
         stopped_for_hang=snapshot.stopped_for_hang,
+        is_copy=snapshot.exported,
         time=time_spent.describe(verdict.situation, split) if split else None,
     )
 

@@ -41,6 +41,14 @@ async def sign_in(request: Request, monitor: CurrentMonitor) -> Response:
     return response
 
 
+@router.post("/sign-out", status_code=204)
+async def sign_out(request: Request) -> Response:
+    """Takes that cookie from this browser."""
+    response = Response(status_code=204)
+    response.set_cookie(_cookie_name(request), max_age=0, path=None, samesite="strict")
+    return response
+
+
 def _cookie_name(connection: HTTPConnection) -> str:
     """Cookies know no ports, and two servers on one machine must not sign each other out."""
     return f"rankwatch-{zlib.crc32(connection.headers.get('Host', '').encode()):08x}"

@@ -271,5 +271,6 @@ def _finding(
         depth=Depth.PROGRAM,
         harm=0.0 if since is None else situation.now - since,
         is_unsure=not majority,
+        sides=say.arguments(shown, wording.aspect),
         **say.text(situation, shown, wording, has_majority=majority),
     )

@@ -60,7 +60,7 @@ def find(situation: Situation, state: State) -> Finding | None:
 
 def _across_epochs(found: drift.Drift) -> Finding:
     facts, first = found.short.facts, found.short.loader_pass
-    now, rate = facts.passes[facts.loops[loop_of(first)]], facts.rate("batches")
+    now, rate = facts.passes[facts.loops[loop_of(first)]], facts.rate_through(first)
     left_s = None
     if first.epochs is not None and rate:
         left_s = max(0, (first.epochs - now.epoch) * first.position - now.position) / rate
@@ -194,7 +194,7 @@ def _forecast(
     if long.loader_pass.state != "open":
         return None
     length = short.loader_pass.length or 0
-    rate = short.facts.rate("batches")
+    rate = short.facts.rate_through(short.loader_pass)
     left_s = (length - short.loader_pass.position) / rate if rate else None
     same = short.loader_pass.length == long.loader_pass.length
     later = drift.hang(short.loader_pass, long.loader_pass, cohort.lane)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from rankwatch.protocol import Op
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import Cause, Text, related
 from rankwatch_server.diagnosis.loops.divergence import Divergence
@@ -209,3 +210,22 @@ def _on_group(situation: Situation, side: Side) -> str:
         return ""
     word = "for" if side.op.name == "new_group" else "on"
     return f" {word} {label} of {words.ranks(snapshot.members(group))}"
+
+
+def arguments(sides: list[Side], aspect: str) -> list[tuple[str, str]]:
+    """Each side's ranks and what they passed, where that is what differs."""
+
+    def passed(op: Op) -> str | None:
+        return {
+            "size": ", ".join(str(list(shape)) for shape in op.shapes),
+            "dtype": op.dtype,
+            "root": f"root {op.root}",
+            "reduction": op.reduction,
+            "step markers": f"{op.markers} step markers",
+        }.get(aspect)
+
+    return [
+        (words.rank_set(side.ranks), f"{words.named(side.op)}, {what}")
+        for side in sides[:4]
+        if (what := passed(side.op))
+    ]

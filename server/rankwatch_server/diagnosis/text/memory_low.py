@@ -61,7 +61,7 @@ def _workers_grow(ranks: list[int]) -> str:
 
 
 def _pace(facts: RankFacts, rate: float) -> str:
-    steps_per_s = facts.rate("steps")
+    steps_per_s = facts.loop_rate("steps")
     if steps_per_s and rate / steps_per_s >= 0.01:
         return f"{words.size(rate / steps_per_s)} a step"
     return f"{words.size(rate * 60)} a minute"

@@ -7,6 +7,7 @@ import gzip
 import json
 import posixpath
 import re
+from collections.abc import Callable
 from datetime import datetime, timezone
 from typing import Any, get_args
 
@@ -18,6 +19,9 @@ from rankwatch_server.views import models
 #: Trouble first: so many get a row, and the first of them their details.
 MAX_ROWS, MAX_DETAILS = 1000, 64
 POINTS = 480
+
+#: Like the ``get`` of a client that has the server's root as its base.
+Get = Callable[..., httpx.Response]
 
 _STYLE = re.compile(r'<link rel="stylesheet" href="static/(.*?)">')
 _SERVED = re.compile(r'<link rel="modulepreload".*|<!--.*-->')
@@ -33,8 +37,8 @@ def file_name(job: str, run_id: str) -> str:
     return re.sub(r"[^\w.-]+", "-", f"{job[:60]}-{run_id}").lstrip(".-") + ".html"
 
 
-def of(client: httpx.Client, run_id: str) -> str:
-    """``client`` has the server's root as its base. Raises ``httpx.HTTPError``."""
+def of(request: Get, run_id: str) -> str:
+    """Raises ``httpx.HTTPError``."""
     frontend = resources.folder("frontend")
     modules = {
         (name := path.relative_to(frontend).as_posix()): _data_url(
@@ -46,7 +50,7 @@ def of(client: httpx.Client, run_id: str) -> str:
     saved = {
         "run": run_id,
         "at": datetime.now(timezone.utc).isoformat(),
-        "answers": _answers(client, run_id),
+        "answers": _answers(request, run_id),
         "icons": icons,
         "plotly": base64.b64encode(gzip.compress(resources.plotly().read_bytes(), 4)).decode(),
     }
@@ -61,15 +65,15 @@ def of(client: httpx.Client, run_id: str) -> str:
     return text.replace("static/icons/idle.svg", icons["idle"]).replace(_MAIN, "\n".join(head))
 
 
-def _answers(client: httpx.Client, run_id: str) -> dict[str, Any]:
+def _answers(request: Get, run_id: str) -> dict[str, Any]:
     """By the keys that ``js/api/saved.js`` looks for."""
 
     def get(path: str, **query: str | int) -> Any:
-        return client.get(f"/api/v1/{path}", params=query).raise_for_status().json()
+        return request(f"/api/v1/{path}", params=query).raise_for_status().json()
 
     run = f"runs/{run_id}"
     found = {path: get(path) for path in (run, f"{run}/hosts", f"{run}/stacks")}
-    found[f"{run}/lateness"] = get(f"{run}/lateness", points=POINTS)
+    found |= {path: get(path, points=POINTS) for path in (f"{run}/lateness", f"{run}/memory")}
     found[f"{run}/ranks"] = get(f"{run}/ranks", order="trouble", limit=MAX_ROWS)
     for metric in get_args(models.Metric):
         found[f"{run}/progress/{metric}"] = get(f"{run}/progress", metric=metric, points=POINTS)

@@ -1,0 +1,57 @@
+/** Runs out, in and away: export, the HTML report, import and deletion. */
+
+import { deleteRun, downloadUrl, importRun } from "../api/rest.js";
+import { runLink } from "../ui/address.js";
+import { h } from "../ui/dom.js";
+import { moment } from "../ui/format.js";
+import { button } from "../ui/parts.js";
+import { ask } from "../ui/question.js";
+
+/** @import { Run } from "../api/types.js" */
+
+/** @param {Run} run */
+export function runActions({ id, job, started_at: startedAt }) {
+  const remove = deleteButton(id, `the run of ${job} that started at ${moment(startedAt)}`);
+  /** @type {(label: string, what: "export" | "report", title: string) => HTMLElement} */
+  const link = (label, what, title) =>
+    h("a", { class: "button", href: downloadUrl(id, what), download: true, title }, label);
+  const element = h(
+    "div",
+    { class: "controls" },
+    link("Report", "report", "This page as one HTML file, which opens with no server"),
+    link("Export", "export", "A file that another server can import"),
+    remove,
+  );
+  return {
+    element,
+    /** @param {Run} run */
+    update(run) {
+      remove.hidden = !run.ended_at;
+    },
+  };
+}
+
+/**
+ * @param {string} id
+ * @param {string} name
+ */
+export function deleteButton(id, name) {
+  const warning = `This deletes ${name}, with its alerts and its history. It cannot be undone.`;
+  return button("Delete", () =>
+    ask("Delete this run?", h("p", {}, warning), "Delete", async () => {
+      await deleteRun(id);
+      location.assign("./");
+    }),
+  );
+}
+
+export function importButton() {
+  return button("Import a run", () => {
+    const input = h("input", { type: "file", name: "file", "aria-label": "File", required: true });
+    const body = [h("p", {}, "Choose a file that was exported from a run's page."), input];
+    ask("Import a run", body, "Import", async (answers) => {
+      const run = await importRun(/** @type {File} */ (answers.get("file")));
+      location.assign(runLink(run.id));
+    });
+  });
+}
