@@ -1,1 +1,1 @@
-"""What becomes of stored runs: export, import, thinning and removal."""
+"""What becomes of stored runs: export, the report, import, thinning and removal."""

@@ -1,1 +1,1 @@
-"""A run for someone without a dashboard: as text, as one page, and read straight from a file."""
+"""A run for someone without a dashboard: as text, and read straight from a file."""

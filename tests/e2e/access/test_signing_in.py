@@ -18,7 +18,13 @@ def test_the_form_asks_once(guarded, visit):
     field.fill(f" {TOKEN} ")
     field.press("Enter")
     expect(field).to_have_count(0)
-    expect(visit(guarded.url).locator("#connection")).to_have_text("Connected")
+    page.close()
+    page = visit(guarded.url, tolerate=REFUSALS)
+    expect(page.locator("#connection")).to_have_text("Connected")
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()
+    assert page.context.cookies() == []
 
 
 def test_a_link_signs_in_and_the_charts_are_drawn(guarded, visit):
@@ -27,3 +33,6 @@ def test_a_link_signs_in_and_the_charts_are_drawn(guarded, visit):
         expect(labels(page, "median rank")).to_be_visible()
         expect(page.locator(".heatmaplayer image")).to_be_attached()
         assert page.url == f"{guarded.url}/?run={crowd.run}"
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Report").click()
+        assert crowd.run in download.value.path().read_text()

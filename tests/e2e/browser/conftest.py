@@ -9,7 +9,17 @@ from collections.abc import Callable, Iterator
 import pytest
 from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_playwright
 
+from tests.support.server import Server
+
 PATIENCE_MS = 60_000
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    """For tests that load a server heavily, restart it, or read its whole list of runs."""
+    with Server(tmp_path) as running:
+        yield running
+    assert "Traceback" not in running.log.read_text()
 
 
 # Playwright keeps an event loop running in this thread, which other modules' tests must not meet.

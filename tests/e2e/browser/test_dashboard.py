@@ -20,7 +20,6 @@ from tests.e2e.browser.pages import (
 )
 from tests.support.processes import wait_until
 from tests.support.proxy import proxy_to
-from tests.support.server import Server
 
 DRIES_ON_CUE = Path(__file__).with_name("dries_on_cue.py")
 
@@ -38,6 +37,11 @@ def test_a_healthy_run_turns_into_a_named_hang(server, launch, visit, tmp_path):
     expect(rows).to_have_count(2)
     assert_accessible(page)
 
+    rows.first.get_by_role("link").click()
+    fresh = page.get_by_role("dialog").get_by_role("heading", name="Recent collectives")
+    expect(fresh).to_have_text(re.compile(r" [1-9]s old$"))
+    page.keyboard.press("Escape")
+
     cue.touch()
     alert = server.wait_for_alert(job, "rank_exhausted")
     expect(verdict).to_have_attribute("data-tone", "critical")
@@ -51,7 +55,7 @@ def test_a_healthy_run_turns_into_a_named_hang(server, launch, visit, tmp_path):
     expect(labels(page, "rank 1: data ended at")).to_be_visible()
     expect(page.get_by_role("link", name="Rank 1: Waiting, culprit")).to_be_visible()
     waits = panel(page, "Who waits for whom")
-    expect(waits.get_by_role("img")).to_have_accessible_name(re.compile("0 waiting for rank 1"))
+    expect(waits.get_by_role("group")).to_have_accessible_name(re.compile("0 waiting for rank 1"))
     expect(waits.get_by_role("row").filter(has_text="all_reduce").get_by_role("cell")).to_have_text(
         [re.compile("all_reduce"), "world", re.compile(r"\ds$"), "rank 0", "rank 1"]
     )
@@ -61,7 +65,7 @@ def test_a_healthy_run_turns_into_a_named_hang(server, launch, visit, tmp_path):
     expect(stack.get_by_role("listitem").filter(has_text="distributed_c10d.py")).to_be_visible()
     expect(rows.first.get_by_role("cell").first).to_have_text(re.compile(r"^1\s*culprit$"))
 
-    verdict.get_by_role("link", name="rank 1").click()
+    waits.get_by_role("link", name="Open rank 1").click()
     drawer = page.get_by_role("dialog", name="Rank 1")
     for fact in ("Waiting in barrier", "Stream", "all_reduce", "MainThread", "torch", "compute"):
         expect(drawer).to_contain_text(fact)
@@ -79,6 +83,10 @@ def test_a_healthy_run_turns_into_a_named_hang(server, launch, visit, tmp_path):
     timer = verdict.get_by_role("timer")
     expect(timer).to_have_text(re.compile(r"^2\dm \d\ds$"))
     expect(timer).not_to_have_text(timer.inner_text())
+
+    page.goto(f"{server.url}/?run={alert['run']}&alert={alert['id']}")
+    expect(page.get_by_text("the evidence as it stood at")).to_be_visible()
+    expect(timer).to_have_text(re.compile(r"^2\dm \d\ds$"))
 
     page.get_by_role("link", name="Runs").click()
     row = panel(page, "Needs attention").get_by_role("listitem").filter(has_text=job.name)
@@ -156,22 +164,6 @@ def test_a_jobs_page_waits_for_it_and_follows_a_relaunch(server, launch, visit, 
     page.get_by_role("link", name="Runs").click()
     expect(page.get_by_role("link", name=MARKUP)).to_have_count(2)
     expect(page.locator("main img, main b")).to_have_count(0)
-
-
-def test_with_no_runs_the_list_says_how_to_connect(visit, tmp_path):
-    with Server(tmp_path) as fresh:
-        page = visit(fresh.url)
-        expect(page.get_by_role("heading", name="No runs yet")).to_be_visible()
-        expect(page.locator(".snippet code")).to_have_text(
-            ["import rankwatch; rankwatch.watch()", f"export RANKWATCH_URL={fresh.url}"]
-        )
-        assert_accessible(page)
-        page.close()
-
-
-def test_an_unknown_run_says_so(server, visit):
-    page = visit(server.url, "?run=missing", tolerate=("404",))
-    expect(page.get_by_role("heading", name="No such run")).to_be_visible()
 
 
 def test_the_theme_follows_the_system_until_one_is_chosen(server, visit):

@@ -24,19 +24,10 @@ from tests.e2e.browser.pages import (
 )
 from tests.support.crowd import Crowd
 from tests.support.processes import wait_until
-from tests.support.server import Server
-
-
-@pytest.fixture
-def own_server(tmp_path):
-    """For tests that load a server heavily, restart it, or read its whole list of runs."""
-    with Server(tmp_path) as running:
-        yield running
-    assert "Traceback" not in running.log.read_text()
 
 
 def test_one_stalled_rank_stands_out_among_thousands(own_server, visit):
-    with Crowd(own_server.url, 2048) as crowd:
+    with Crowd(own_server.url, 2048, host_prefix="training-cluster-eu-west-rack.gpu") as crowd:
         page = visit(own_server.url, f"?run={crowd.run}")
         verdict, hosts = panel(page, "Verdict"), panel(page, "Ranks by host")
         expect(hosts).to_contain_text("2,048 running")
@@ -48,13 +39,13 @@ def test_one_stalled_rank_stands_out_among_thousands(own_server, visit):
         expect(labels(page, "rank 1461")).to_be_visible()
         expect(hosts).to_contain_text("2,047 waiting")
         expect(panel(page, "Lateness").locator(".finding a")).to_have_text("rank 1461")
-        expect(panel(page, "Who waits for whom").get_by_role("img")).to_have_accessible_name(
+        expect(panel(page, "Who waits for whom").get_by_role("group")).to_have_accessible_name(
             "2,047 ranks waiting for rank 1461"
         )
         expect(panel(page, "Stacks").locator(".ranks-label")).to_have_text(
             ["rank 1461", "2,047 ranks"]
         )
-        expect(hosts.get_by_role("link")).to_have_text("rank 1461 on node182")
+        expect(hosts.get_by_role("link")).to_have_text("rank 1461 on ….gpu182")
 
         picker = page.get_by_role("textbox", name="Pick ranks")
         picker.fill("2048")
@@ -66,7 +57,7 @@ def test_one_stalled_rank_stands_out_among_thousands(own_server, visit):
         assert page.locator("#progress .chart").evaluate("chart => chart.data.length") < 20
 
         hosts.get_by_role("img").click(position={"x": 2, "y": 2})
-        expect(page.get_by_role("dialog", name="Rank 0")).to_contain_text("node000")
+        expect(page.get_by_role("dialog", name="Rank 0")).to_contain_text("rack.gpu000")
         page.keyboard.press("Escape")
         page.get_by_role("button", name="Next", exact=True).click()
         expect(panel(page, "All ranks")).to_contain_text("32 of 2,048")

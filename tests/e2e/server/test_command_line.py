@@ -69,12 +69,14 @@ def test_a_bad_value(arguments, env, named):
 
 def test_every_setting_is_documented_with_its_default():
     manual = "".join(page.read_text() for page in (Path(__file__).parents[3] / "docs").glob("*.md"))
-    rows = re.findall(r"^\| `--([\w-]+)` \| `(\w+)` \| (.*?) \|", manual, re.MULTILINE)
-    documented = {flag.replace("-", "_"): (variable, default) for flag, variable, default in rows}
+    rows = re.findall(r"^\| (`--.*?) \| (.*?) \|", manual, re.MULTILINE)
+    documented = {
+        flag.replace("-", "_"): default
+        for flags, default in rows
+        for flag in re.findall(r"`--([\w-]+)`", flags)
+    }
 
     assert set(documented) == set(Settings.model_fields)
     for name, field in Settings.model_fields.items():
-        variable, default = documented[name]
-        assert variable == f"RANKWATCH_{name.upper()}"
         if isinstance(field.default, int | float):
-            assert float(default) == field.default, name
+            assert float(documented[name]) == field.default, name

@@ -44,7 +44,7 @@ class Hook:
     def sample(self):
         rank = self.rank
         while slot_time(self._slot) <= rank.job.now:
-            self._readings.append((rank.steps, rank.batches, dict(rank.lanes)))
+            self._readings.append((rank.steps, rank.batches - rank.evaluated, dict(rank.lanes)))
             self._slot += 1
 
     def is_due(self):
@@ -64,6 +64,8 @@ class Hook:
             rank.steps,
             rank.batches,
             dict(rank.lanes),
+            evaluated=rank.evaluated,
+            step_offset=rank.step_offset,
             quiet_s=now - rank.moved_at,
             step_s=rank.job.step_s if rank.batches > 1 else None,
             data_s=rank.data_s,

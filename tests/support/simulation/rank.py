@@ -25,7 +25,8 @@ class Issued:
 class Rank:
     def __init__(self, number, job):
         self.number, self.job = number, job
-        self.steps = self.batches = 0
+        self.steps = self.batches = self.evaluated = 0
+        self.step_offset = None
         self.data_s = 0.0
         self.first_step, self.series, self.signs = None, [], {}
         #: (part, from, until) of its time that is not training.
@@ -52,8 +53,9 @@ class Rank:
         self.steps += 1
         self.moved_at = self.job.now
         self.first_step = self.first_step or self.clocks()
-        for loader_pass in self.passes[-1:]:
-            loader_pass.role = "training"
+        for loader_pass in self.passes[-3:]:
+            if loader_pass.state == "open":
+                loader_pass.role = loader_pass.role or "training"
 
     def clocks(self):
         now = self.job.now
@@ -66,17 +68,18 @@ class Rank:
         self._spells.append((part, self.job.now, self.job.now + seconds))
         return self.compute(seconds)
 
-    def loader(self, batches, *, sized=True, line=10):
+    def loader(self, batches, *, sized=True, line=10, role=None):
         epoch = self._epochs[line] = self._epochs.get(line, -1) + 1
         site = Frame("/job/train.py", line, "main", "for batch in loader:", True)
         walk = Pass(len(self.passes), line, epoch, dataset="Shard", site=site, evened=self.joining)
         walk.length, walk.size = (batches, 32 * batches) if sized else (None, None)
-        walk.start = dict(self.lanes)
+        walk.start, walk.role = dict(self.lanes), role
         self.passes.append(walk)
         try:
             for index in range(batches):
                 walk.position += 1
                 self.batches += 1
+                self.evaluated += role == "evaluation"
                 self.moved_at = self.job.now
                 yield index
                 self._finish_batch(walk)

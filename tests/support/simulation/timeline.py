@@ -5,11 +5,12 @@ from collections import deque
 
 from rankwatch.protocol import Frame, Message, Sighting
 from rankwatch.transport.encoding import encode
+from rankwatch_server.archiving import exchange
 from rankwatch_server.ingest.decoding import decode
 from rankwatch_server.live.registry import Registry
 from rankwatch_server.live.run import LiveRun
 from rankwatch_server.settings import Settings
-from rankwatch_server.store import snapshots
+from rankwatch_server.store import records, snapshots
 from tests.support.simulation.job import SimulatedJob
 
 START = 1_800_000_000.0
@@ -19,10 +20,11 @@ TICK_S = 0.025
 class Timeline:
     def __init__(
         self, script, world_size=3, *, delay_s=0.0, unhooked=(), settings=None, judge_s=0.5,
-        history_s=1.0, **options,
+        history_s=1.0, start=START, **options,
     ):  # fmt: skip
         """Each message takes up to ``delay_s``, at random, but stays in its connection's order."""
-        self.job = SimulatedJob(script, world_size, now=START, **options)
+        self._start, self._history = start, []
+        self.job = SimulatedJob(script, world_size, now=self._start, **options)
         self._settings = Settings(**(settings or {}))
         self.registry = Registry(self._settings)
         #: (seconds, event, kind, culprits), for every change of every alert.
@@ -33,7 +35,9 @@ class Timeline:
         self._hooks = {h.rank.number: h for h in self.job.hooks if h.rank.number not in unhooked}
         self._in_flight = {number: deque() for number in self._hooks}
         hellos = {number: hook.hello() for number, hook in self._hooks.items()}
-        self._seats = {n: self.registry.admit(h, self._obey, START) for n, h in hellos.items()}
+        self._seats = {
+            n: self.registry.admit(h, self._obey, self._start) for n, h in hellos.items()
+        }
         #: (seconds, rank, bytes) for each message that has arrived.
         self.session = [(0, n, encode(Message(hello=each))) for n, each in hellos.items()]
         (self.run,) = self.registry.runs.values()
@@ -58,7 +62,7 @@ class Timeline:
     def until(self, seconds):
         while self.seconds < seconds:
             self._ticks += 1
-            now = START + self.seconds
+            now = self._start + self.seconds
             self.job.advance(now)
             self._send(now)
             self._deliver(now)
@@ -72,7 +76,7 @@ class Timeline:
             del self._hooks[number]
             self._in_flight[number].clear()
             if not quietly:
-                self.run.disconnect(self._seats[number], START + self.seconds)
+                self.run.disconnect(self._seats[number], self._start + self.seconds)
         return self
 
     def interrupt(self, *numbers):
@@ -90,7 +94,7 @@ class Timeline:
         frames = [Frame("/job/train.py", line, "main", own=True)] if line else []
         process = self.run.snapshot.ranks[number].process
         seen = Sighting(number, process, state, frames, **more)
-        self.run.take_sighting(seen, START + self.seconds)
+        self.run.take_sighting(seen, self._start + self.seconds)
         return self
 
     def watch_until(self, seconds, number, state, line=None, **more):
@@ -103,7 +107,7 @@ class Timeline:
         """A new server reads what this one has stored. No rank has found it yet."""
         saved = snapshots.unpack(snapshots.pack(self.run.saved()))
         self.cut(*self._hooks, quietly=True)
-        self.registry, now = Registry(self._settings), START + self.seconds
+        self.registry, now = Registry(self._settings), self._start + self.seconds
         restored = LiveRun.restore(saved, self.run.book.alerts, self._settings)
         restored.await_ranks(now)
         self.run = self.registry.add(restored)
@@ -113,17 +117,23 @@ class Timeline:
         for number in numbers:
             hook = self._hooks[number] = self.job.hooks[number]
             hello = hook.hello(self.run.snapshot.id)
-            self._seats[number] = self.registry.admit(hello, self._obey, START + self.seconds)
+            self._seats[number] = self.registry.admit(hello, self._obey, self._start + self.seconds)
         return self
 
+    def export(self):
+        """The file that a server would write."""
+        rows = [records.tick_row(tick) for tick in self._history]
+        return exchange.write(self.run.saved(), self.run.book.alerts, rows)
+
     def _judge(self, now):
+        was_live = self.run.ended_at is None
         for change in self.run.judge(now):
             finding = change.alert.finding
             if change.event != "worsened":
                 self.events.append((self.seconds, change.event, finding.kind, finding.culprits))
         assert self.run.verdict.diagnosis.failures == {} or self.allows_failures
-        if self._ticks % self._history_ticks == 0:
-            self.run.tick(now)
+        if self._ticks % self._history_ticks == 0 or self.run.ended_at:
+            self._history += self.run.tick(now) if was_live else []
         self.run.detail(now)
 
     def _obey(self, reply):

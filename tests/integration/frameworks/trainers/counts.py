@@ -4,9 +4,10 @@ from rankwatch.facts import facts
 from rankwatch.probes import ddp
 
 
-def expect(steps, batches=None):
+def expect(steps, batches=None, trainer_step=None):
     assert facts.steps == steps, facts.steps
     assert batches in (None, facts.batches), facts.batches
+    assert trainer_step is None or trainer_step == steps + facts.step_offset, facts.step_offset
     assert ddp.unsynced() is None, ddp.unsynced()
 
 

@@ -16,5 +16,5 @@ trainer = Trainer(
     **OPTIONS, max_epochs=2, accumulate_grad_batches=4, val_check_interval=10, callbacks=[best]
 )
 trainer.fit(Model(), toy_loader(60), toy_loader(6))
-expect(steps=2 * 8, batches=2 + 2 * (30 + 3 * 3))
+expect(steps=2 * 8, batches=2 + 2 * (30 + 3 * 3), trainer_step=16)
 expect_evaluation_apart(batches=3)

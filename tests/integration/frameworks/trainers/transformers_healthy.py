@@ -22,7 +22,7 @@ trainer.train()
 expect(steps=2 * 7, batches=2 * 20 + 4 * 3)
 expect_evaluation_apart(batches=3)
 trainer.train(resume_from_checkpoint="checkpoints/checkpoint-12")
-expect(steps=2 * 7 + 2)
+expect(steps=2 * 7 + 2, trainer_step=14)
 
 # The ranks' datasets differ, but training stops before the end of either.
 unequal = examples(60 + 10 * options.process_index)
