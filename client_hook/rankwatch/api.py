@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from rankwatch import patching
 from rankwatch.early.frames import uncounted
-from rankwatch.facts import Lane, facts
+from rankwatch.facts import Lane, facts, guarded
 from rankwatch.originals import time
 from rankwatch.process import dry_run
 from rankwatch.protocol import Group
@@ -62,10 +62,12 @@ def phase(name: str, expect_s: float | None = None) -> Iterator[None]:
         expect_s = min(expect_s, 1e9)
     entry = clip(str(name), 100), time.monotonic(), expect_s
     facts.phases.append(entry)
+    is_timed = guarded("checkpoints", lambda: timesheet.own().begin(timesheet.part_named(entry[0])))
     try:
-        with timesheet.own().spending(timesheet.part_named(entry[0])):
-            yield
+        yield
     finally:
+        if is_timed:
+            guarded("checkpoints", lambda: timesheet.own().end())
         with contextlib.suppress(ValueError):  # a fork inside the phase has cleared the list
             facts.phases.remove(entry)
 

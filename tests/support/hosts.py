@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.support import processes
 from tests.support.job import JOBS
+from tests.support.processes import RECEIPT
 
 BIN = Path(sys.executable).parent
 _BOOT = 'hostname "$0"; mount --bind "$1" /etc/hosts; ip link set lo up; echo up; exec sleep 3600'
@@ -76,7 +77,9 @@ class Started:
         processes.wait_until(lambda: text in self.output(), self.output, patience_s)
 
     def said(self):
-        return [line for line in self.output().splitlines() if line.startswith("[rankwatch]")]
+        """Without the receipt of a job that has finished."""
+        lines = RECEIPT.sub("", self.output()).splitlines()
+        return [line for line in lines if line.startswith("[rankwatch]")]
 
 
 @contextlib.contextmanager

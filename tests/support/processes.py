@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -10,6 +11,8 @@ import sys
 import time
 
 PATIENCE_S = 90
+#: What ``rankwatch run`` prints after a job that has finished.
+RECEIPT = re.compile(r"^\[rankwatch\] .*: Finished.*\n(\[rankwatch\]   .*\n)*", re.MULTILINE)
 
 
 def wait_until(condition, what, patience_s=PATIENCE_S):

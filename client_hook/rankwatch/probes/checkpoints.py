@@ -7,6 +7,7 @@ import io
 from typing import Any
 
 from rankwatch import patching
+from rankwatch.facts import guarded
 from rankwatch.patching import Function, patch
 from rankwatch.state import timesheet
 
@@ -38,7 +39,11 @@ def _wrap_save(original: Function) -> Function:
         # Pickling a tensor saves it into memory.
         if patching.is_traced() or io.BytesIO in map(type, (*args[1:2], kwargs.get("f"))):
             return original(*args, **kwargs)
-        with timesheet.own().spending("checkpoints"):
+        is_timed = guarded("checkpoints", lambda: timesheet.own().begin("checkpoints"))
+        try:
             return original(*args, **kwargs)
+        finally:
+            if is_timed:
+                guarded("checkpoints", lambda: timesheet.own().end())
 
     return save

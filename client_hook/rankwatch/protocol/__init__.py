@@ -2,7 +2,7 @@
 
 The server derives its decoder from these classes, so they hold data and no behaviour. Fields
 that have their default value are left out on the wire, and unknown fields are ignored, which is
-how a field is added without a new ``VERSION``.
+how a field is added without a new ``VERSION``. It goes last, for callers that give no names.
 
 Reports carry state. Counters are cumulative, and times are ages or readings of the rank's own
 monotonic clock, so a lost report costs resolution and the ranks' clocks may disagree.
@@ -79,10 +79,6 @@ class Report:
     clock_s: float
     steps: int = 0
     batches: int = 0
-    #: Those of the batches that were evaluation. A pulse leaves them out.
-    evaluated: int = 0
-    #: Add this to ``steps`` to get the trainer's own count, where there is one.
-    step_offset: int | None = None
     #: Operations issued on each lane: a group's id, or ``pair_lane`` for sends and receives.
     lanes: dict[str, int] = field(default_factory=dict)
     #: Since any counter of the training loop last moved.
@@ -92,24 +88,14 @@ class Report:
     gc_s: float = 0.0
     #: The share of time that the device has lately spent inside operations, where that is timed.
     communication_share: float | None = None
-    #: The share of time in which the device has lately had an operation left to finish.
-    backlog_share: float | None = None
     activity: Activity = field(default_factory=Activity)
     phase: Phase | None = None
     pulse: Pulse | None = None
     unsynced: Unsynced | None = None
-    spent: Spent | None = None
-    series: list[Series] = field(default_factory=list)
     error: Error | None = None
     #: The last exception that ended a helper thread, which the training thread may be waiting for.
     thread_error: Error | None = None
-    #: One that a loader worker could not hand over, so that its batch never comes.
-    worker_error: Error | None = None
     ending: Ending | None = None
-    #: Every few seconds.
-    usage: Usage | None = None
-    #: Of other ranks, in answer to ``Reply.examine``.
-    sightings: list[Sighting] = field(default_factory=list)
     #: The last evidence sent, in this report or an earlier one, still describes the rank.
     evidence_holds: bool = False
 
@@ -120,12 +106,28 @@ class Report:
     firsts: list[Op] = field(default_factory=list)
     evidence: Evidence | None = None
     stacks: list[Stack] | None = None
-    data_print: DataPrint | None = None
-    unshuffled: Unshuffled | None = None
-    not_finite: NotFinite | None = None
     versions: dict[str, str] | None = None
     #: What cannot be observed on this rank, and why.
     gaps: list[str] | None = None
+    data_print: DataPrint | None = None
+    unshuffled: Unshuffled | None = None
+    not_finite: NotFinite | None = None
+
+    # These come with each report that has them.
+    #: Those of the batches that were evaluation. A pulse leaves them out.
+    evaluated: int = 0
+    #: Add this to ``steps`` to get the trainer's own count, where there is one.
+    step_offset: int | None = None
+    #: The share of time in which the device has lately had an operation left to finish.
+    backlog_share: float | None = None
+    spent: Spent | None = None
+    series: list[Series] = field(default_factory=list)
+    #: One that a loader worker could not hand over, so that its batch never comes.
+    worker_error: Error | None = None
+    #: Every few seconds.
+    usage: Usage | None = None
+    #: Of other ranks, in answer to ``Reply.examine``.
+    sightings: list[Sighting] = field(default_factory=list)
 
 
 @dataclass

@@ -41,12 +41,12 @@ class Pass:
     evened: bool = False
     #: The loop's own code deals with the end of the data: it cuts the pass short, or cycles.
     bounded: bool = False
-    #: A loop over epochs runs it to its end each time; ``epochs`` times, where the source says.
-    repeats: bool = False
-    epochs: int | None = None
     #: Each lane's count at the first draw.
     start: dict[str, int] = field(default_factory=dict)
     rhythms: dict[str, Rhythm] = field(default_factory=dict)
+    #: A loop over epochs runs it to its end each time; ``epochs`` times, where the source says.
+    repeats: bool = False
+    epochs: int | None = None
     #: Whether the optimizer steps between its batches, once that shows.
     role: Literal["training", "evaluation"] | None = None
     #: One of the rank's steps, the position at which it came, and the batches that it took.

@@ -88,7 +88,7 @@ class ReportBuilder:
         guarded("activity", self._activity.glance)
         if not self._has_stepped:
             self._has_stepped = facts.steps > 0
-            timesheet.own().note_start()
+            guarded("loaders", lambda: timesheet.own().note_start())
         if facts.collect_audit is not None:
             guarded("audit", facts.collect_audit)
         if time.monotonic() - self.sampler.moved_at > SLOT_S:
@@ -166,8 +166,8 @@ class ReportBuilder:
             phase=_phase(now),
             pulse=self.sampler.take(),
             unsynced=guarded("ddp", ddp.unsynced),
-            spent=timesheet.own().read(),
-            series=[found for each in facts.series if (found := each.take())],
+            spent=guarded("loaders", lambda: timesheet.own().read()),
+            series=[x for each in facts.series if (x := guarded("optimizer_steps", each.take))],
             error=self._error(quiet=quiet, final=final),
             thread_error=exits.thread_error if quiet else None,
             ending=guarded("exits", exits.ending) if final else None,

@@ -81,7 +81,7 @@ class Sampler:
         if progress != self.progress:
             self.progress, self.moved_at = progress, now
             self._time_steps(now, steps, batches)
-            evaluated = facts.timesheet.evaluated() if facts.timesheet else 0
+            evaluated = (facts.timesheet and guarded("loaders", facts.timesheet.evaluated)) or 0
             self.trained = max(self.trained, batches - evaluated)
         offset_s = self._offset_s or 0.0
         if now - self.due_at > KEPT_SLOTS * SLOT_S:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import re
@@ -13,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from rankwatch import callbacks
 from rankwatch.early.frames import uncounted
-from rankwatch.facts import KEPT_PASSES, MAX_LANES, facts
+from rankwatch.facts import KEPT_PASSES, MAX_LANES, facts, guarded
 from rankwatch.originals import time
 from rankwatch.process import loop_shapes, stacks
 from rankwatch.protocol import Pass, Rhythm
@@ -185,7 +186,7 @@ class PassRecord:
             sheet.data_s += ended - began
             if isinstance(error, StopIteration):
                 self.exhausted = True
-                sheet.close(exhausted=True)
+                guarded("loaders", functools.partial(sheet.close, exhausted=True))
                 facts.hurry()
             raise
         sheet.drew_at = ended = time.perf_counter()

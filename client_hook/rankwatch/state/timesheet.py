@@ -6,8 +6,6 @@ more batches than a step takes of that loader.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from rankwatch.facts import facts
@@ -70,17 +68,17 @@ class Timesheet:
         self._parts["evaluation"] += evaluation_s
         self.data_s -= data_s
 
-    @contextlib.contextmanager
-    def spending(self, part: Part | None) -> Iterator[None]:
-        if not part or not self._is_free():
-            yield
-            return
+    def begin(self, part: Part | None) -> bool:
+        """False on a helper thread, or inside something that is being timed."""
+        if part is None or not self._is_free():
+            return False
         self.close()
-        self._open_part = _, began = part, time.perf_counter()
-        try:
-            yield
-        finally:
-            self._open_part = None
+        self._open_part = part, time.perf_counter()
+        return True
+
+    def end(self) -> None:
+        if self._open_part is not None:
+            (part, began), self._open_part = self._open_part, None
             self._parts[part] += time.perf_counter() - began
 
     def _evaluation(self, now: float, *, exhausted: bool = False) -> tuple[float, float]:

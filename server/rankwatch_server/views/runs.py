@@ -8,8 +8,9 @@ from typing import Literal
 from rankwatch_server.alerts.lifecycle import AlertRecord
 from rankwatch_server.diagnosis import words
 from rankwatch_server.diagnosis.findings import ADVISORY_KINDS
-from rankwatch_server.diagnosis.snapshot import Allocation
+from rankwatch_server.diagnosis.snapshot import Allocation, RankFacts, Snapshot
 from rankwatch_server.diagnosis.text.activity import MARK_BY_HAND
+from rankwatch_server.diagnosis.timing import trails
 from rankwatch_server.diagnosis.verdict import Verdict
 from rankwatch_server.views import alerts as alert_views
 from rankwatch_server.views import basics, models, time_spent
@@ -36,9 +37,7 @@ def summary(
     def rate(counter: Literal["steps", "batches"]) -> float | None:
         if ended_at is None or leader is None:
             return _rounded(advancing.loop_rate(counter) if advancing else None)
-        if counter == "steps" and split is not None and split.in_steps >= MIN_MEAN_S:
-            return _rounded((leader.report.steps - 1) / split.in_steps)
-        return _rounded(leader.loop_rate(counter))
+        return _rounded(_mean_rate(snapshot, leader, counter)) if split else None
 
     return models.Run(
         id=snapshot.id,
@@ -66,6 +65,20 @@ def summary(
         is_copy=snapshot.exported,
         time=time_spent.describe(verdict.situation, split) if split else None,
     )
+
+
+def _mean_rate(
+    snapshot: Snapshot, leader: RankFacts, counter: Literal["steps", "batches"]
+) -> float | None:
+    """Up to the last step, without evaluation, checkpoints and hangs."""
+    # Rank 0 is the one that evaluates and saves, if one does so alone.
+    facts, ledger = snapshot.ranks.get(0, leader), snapshot.ledger
+    last = next(reversed(trails.stepped(facts.trail)), None)
+    if counter == "steps" and last is not None and ledger.began_at is not None:
+        loop_s = last.at - ledger.began_at - last.aside_s - ledger.hung_until(last.at)
+        if loop_s >= MIN_MEAN_S:
+            return (last.steps - 1) / loop_s
+    return leader.loop_rate(counter)
 
 
 def _allocation(known: Allocation) -> models.Allocation:

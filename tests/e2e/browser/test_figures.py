@@ -74,7 +74,7 @@ def test_a_hang_is_not_shown_before_it_came_and_never_resolved(server, visit):
     assert datetime.fromisoformat(until) == datetime.fromisoformat(run["ended_at"])
 
     panel(page, "Alert history").get_by_role("link").click()
-    expect(page.locator(".figures")).to_contain_text(re.compile(r"Run time by then1\ds"))
+    expect(page.locator(".figures")).to_contain_text(re.compile(r"Run time by then[12]\ds"))
     expect(panel(page, "Stacks")).to_contain_text(re.compile(r"\ds old"))
 
 

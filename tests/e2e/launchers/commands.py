@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from tests.support import processes
+from tests.support.processes import RECEIPT
 
 SCRIPTS = Path(__file__).with_name("scripts")
 PYTHON = sys.executable
@@ -54,7 +55,8 @@ class Command:
         return self._log.read_text()
 
     def said(self):
-        return re.findall(r"^\[rankwatch\] (.*)", self.output(), re.MULTILINE)
+        """Without the receipt of a job that has finished."""
+        return re.findall(r"^\[rankwatch\] (.*)", RECEIPT.sub("", self.output()), re.MULTILINE)
 
     def wait(self):
         processes.wait_until(lambda: self.process.poll() is not None, self.output)
@@ -98,6 +100,7 @@ def assert_one_run(server, commands, world_size):
     ranks = [server.get(f"runs/{run['id']}/ranks/{rank}") for rank in range(world_size)]
     assert {rank["pid"] for rank in ranks} == trained
     assert server.alerts(job) == []
-    said = [sum("Finished after" not in line for line in each.said()) for each in commands]
-    assert any(f"{job}: Finished after" in each.output() for each in commands)
+    said = [len(each.said()) for each in commands]
+    outputs = [each.output() for each in commands]
+    assert any(f"{job}: Finished" in each for each in outputs), outputs
     assert said[0] == max(said) == 1, commands[0].output()

@@ -125,7 +125,7 @@ def test_it_starts_a_server_keeps_the_evidence_and_ends_with_the_verdict(run, tm
 
     assert job.wait() == 1
     assert job.said()[0].endswith("/?job=loop")
-    ending = job.output().splitlines()[-6:]
+    ending = job.output().splitlines()[-7:]
     assert "rank_gone: Rank 0 raised ValueError" in ending[0]
     assert "loop.py" in ending[3]
     with open(ending[4].partition("Report: ")[2]) as report:
@@ -147,7 +147,7 @@ def test_a_second_command_shares_the_server_which_outlasts_the_first(run):
     second.release()
 
     assert second.wait() == 1
-    assert "Rank 0 raised ValueError" in second.said()[-6]
+    assert "Rank 0 raised ValueError" in second.said()[-7]
     assert f":{env['RANKWATCH_PORT']}/" in second.said()[-1]
 
 

@@ -3,6 +3,7 @@
 import re
 
 from tests.e2e.launchers.commands import PYTHON, SCRIPTS, TORCHRUN
+from tests.support.processes import RECEIPT
 
 STEPS = "import rankwatch; rankwatch.watch(); rankwatch.step()"
 
@@ -10,7 +11,7 @@ STEPS = "import rankwatch; rankwatch.watch(); rankwatch.step()"
 def test_the_receipt_has_the_ending_the_fault_the_time_and_the_best_change(run):
     job = run(TORCHRUN, "--standalone", "--nproc-per-node=2", SCRIPTS / "starved.py", "same")
     assert job.wait() == 0
-    receipt = job.output().rpartition("[rankwatch] ")[2]
+    receipt = RECEIPT.search(job.output())[0].replace("[rankwatch] ", "")
     assert len(receipt.splitlines()) <= 8
     assert receipt.startswith(f"{job.name}: Finished after 20 steps.\n  WARNING same_data: ")
     assert re.search(r"time: +\d+ s, at [\d.]+ steps/s: .*\d+% waiting for data", receipt)

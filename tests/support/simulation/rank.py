@@ -27,7 +27,6 @@ class Rank:
         self.number, self.job = number, job
         self.steps = self.batches = self.evaluated = 0
         self.step_offset = None
-        self.data_s = 0.0
         self.first_step, self.series, self.signs = None, [], {}
         #: (part, from, until) of its time that is not training.
         self._spells = []
@@ -56,6 +55,11 @@ class Rank:
         for loader_pass in self.passes[-3:]:
             if loader_pass.state == "open":
                 loader_pass.role = loader_pass.role or "training"
+
+    @property
+    def data_s(self):
+        """The hook counts a draw once it has ended."""
+        return sum(b - a for part, a, b in self._spells if part == "data" and b <= self.job.now)
 
     def clocks(self):
         now = self.job.now
@@ -91,7 +95,6 @@ class Rank:
         return Pause(self.job.now + seconds, "unknown", True, _frame(20, function))
 
     def load(self, seconds):
-        self.data_s += seconds
         self.spend("data", seconds)
         return Pause(self.job.now + seconds, "loader", True, _frame(10))
 

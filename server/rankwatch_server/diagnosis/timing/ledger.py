@@ -134,6 +134,11 @@ class Ledger:
         parts = [each * scale for each in parts]
         return Split._make([startup, max(0.0, rest - sum(parts)), *parts, hung])
 
+    def hung_until(self, at: float) -> float:
+        """For how long the run was hung between its start-up and then."""
+        later_s = sum(max(0.0, until - max(since, at)) for since, until in self.hangs)
+        return self.hung_s - self.hung_in_startup_s - later_s
+
     def _left_out(self) -> list[Period]:
         return [(0.0, self.began_at or 0.0), *self.hangs]
 

@@ -61,11 +61,15 @@ def rate(
     return max(0.0, grown) / (moving[-1].at - moving[0].at)
 
 
+def stepped(trail: list[Moment]) -> list[Moment]:
+    """The moments at which a step was new."""
+    return [b for a, b in itertools.pairwise(trail) if b.steps > a.steps]
+
+
 def loop_rate(
     trail: list[Moment], report: Report, counter: Literal["steps", "batches"]
 ) -> float | None:
-    stepped = [b for a, b in itertools.pairwise(trail) if b.steps > a.steps]
-    stretches = [(a, b) for a, b in itertools.pairwise(stepped) if b.at > a.at]
+    stretches = [(a, b) for a, b in itertools.pairwise(stepped(trail)) if b.at > a.at]
     if not stretches:
         return rate(trail, report, counter)
     plain = [(a, b) for a, b in stretches if b.aside_s <= a.aside_s]
