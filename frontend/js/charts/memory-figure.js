@@ -82,7 +82,11 @@ export function memoryFigure({ times, lines }, pool, growing, forecast, box) {
   if (limit > 0) {
     data.push(trace("in use", used, "text", 2));
     labels.push([`in use: ${size(lastValue(used))}`, lastValue(used), "text"]);
-    labels.push([`${isNear ? "" : "↑ "}limit: ${size(limit)}`, isNear ? limit : top, "critical"]);
+    labels.push([
+      `${isNear ? "" : "↑ "}limit: ${size(limit)}`,
+      isNear ? limit : top,
+      isNear ? "critical" : "muted",
+    ]);
   }
   if (fullAt && limit > 0) {
     const ahead = trace(`full at ${moment(fullAt)}`, [lastValue(used), limit], "warning", 2);

@@ -12,6 +12,8 @@ import { hasRank, nameRanks, ranksLabel } from "../ui/ranksets.js";
 
 /** Each request has some of the running ranks take their stacks, so it is not made often. */
 const EVERY_S = 5;
+/** The first request asks for fresh stacks, which have come by then. */
+const FRESH_MS = 1200;
 const MOST_OWN_FRAMES = 6;
 
 /**
@@ -34,6 +36,7 @@ export function stacksPanel(scene, signal) {
     signal,
   );
   const element = card("Stacks", { name: "stacks", controls: hint }, loader.failure, body);
+  setTimeout(() => scene.live && loader.refresh(), FRESH_MS);
   return {
     element,
     update(latest) {

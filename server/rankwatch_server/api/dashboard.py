@@ -69,14 +69,12 @@ def mount(app: FastAPI) -> None:
     files["vendor/plotly.min.js"] = _File(resources.plotly())
 
     async def static(request: Request) -> Response:
+        if request.path_params["name"] == hook_wheel.NAME:
+            return Response(await asyncio.to_thread(hook_wheel.build), media_type="application/zip")
         file = files.get(request.path_params["name"])
         if file is None:
             raise HTTPException(404, "There is no such file.")
         return await file.answer(request)
 
-    async def wheel(_: Request) -> Response:
-        return Response(await asyncio.to_thread(hook_wheel.build), media_type="application/zip")
-
-    app.add_route(f"/static/{hook_wheel.NAME}", wheel, include_in_schema=False)
     app.add_route("/", files["index.html"].answer, include_in_schema=False)
     app.add_route("/static/{name:path}", static, include_in_schema=False)
