@@ -241,7 +241,8 @@ class PassRecord:
             now.length = None  # it was an estimate
         exhausted = exhausted or (now.length is not None and now.position >= now.length)
         now.state = "open" if is_open else "exhausted" if exhausted else "abandoned"
-        now.evened, now.start = self.evened, self.start or {}
+        # Horovod's join() is found on this thread, which may be after the pass's latest draw.
+        now.evened, now.start = self.evened or (is_open and facts.evened > 0), self.start or {}
         if self._shape is None:
             made_at = (now.site.file, now.site.line) if now.site else None
             self._shape, self._drawn_at = loop_shapes.shape_of(made_at, self._drawn_at), []

@@ -63,11 +63,12 @@ def _way_back(run: models.Run, contact: Contact, team: Team | None) -> str:
     link = f"{contact.url}/?run={run.id}"
     if not contact.is_passing:
         return link
+    what = "the evidence" if run.alert else "the run"
     if team is not None:
-        return f"To see the evidence, run `rankwatch show {run.id}`"
+        return f"To see {what}, run `rankwatch show {run.id}`"
     port = parse_address(contact.url).port
     serve = "rankwatch serve" if port == DEFAULT_PORT else f"rankwatch serve --port {port}"
-    return f"To see the evidence, run `{serve}` and open {link}"
+    return f"To see {what}, run `{serve}` and open {link}"
 
 
 def unnamed(contact: Contact) -> str:

@@ -128,12 +128,13 @@ def test_it_starts_a_server_keeps_the_evidence_and_ends_with_the_verdict(run, tm
     ending = job.output().splitlines()[-7:]
     assert "rank_gone: Rank 0 raised ValueError" in ending[0]
     assert "loop.py" in ending[3]
-    with open(ending[4].partition("Report: ")[2]) as report:
+    assert "time: " in ending[4]
+    with open(ending[5].partition("Report: ")[2]) as report:
         assert "Rank 0 raised ValueError" in report.read()
     wait_until(lambda: not any(map(is_alive, started)), "the server to end")
     with Server(tmp_path) as later:
         (alert,) = later.alerts("loop")
-        assert ending[5].endswith(alert["run"])
+        assert ending[6].endswith(alert["run"])
 
 
 def test_a_second_command_shares_the_server_which_outlasts_the_first(run):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.processes import RECEIPT
 from tests.support.slurm import Slurm
 
 pytestmark = pytest.mark.integration
@@ -28,7 +29,8 @@ def test_a_hang_is_named_once_in_the_jobs_log_beside_a_healthy_job(slurm, host):
     for once in ("Rank 1 ran out of data", "ssh -L", "Dashboard:", "stopping it", "Report:"):
         assert log.count(once) == 1, log
     assert "Exited with exit code 86" in log
-    assert healthy.output().count("[rankwatch]") == 3, healthy.output()
+    rest, receipts = RECEIPT.subn("", healthy.output())
+    assert (rest.count("[rankwatch]"), receipts) == (3, 1), healthy.output()
 
     shown = host.show(hung.number)
     assert (shown["job"], shown["state"], shown["alert"]["culprit_ranks"]) == (

@@ -90,3 +90,16 @@ def test_the_first_loss_counts_and_not_the_first_report():
     assert timeline.until(8).fired == [("not_finite", [1])]
     assert timeline.finding.summary == "The loss was infinite first on rank 1, in step 41."
     assert (timeline.finding.severity, timeline.run.verdict.state) == ("critical", "running")
+
+
+def test_rates_that_follow_from_uneven_loaders_are_not_a_second_alert():
+    def script(rank):
+        length = 400 + 40 * rank.number
+        rank.series = [record := SeriesRecord("rates", "world", "Net#1", 0)]
+        for _ in rank.loader(length):
+            yield rank.compute(0.05)
+            yield rank.collective()
+            rank.step()
+            record.marks.append((rank.steps, (1 - rank.steps / length,)))
+
+    assert Timeline(script, 2).until(12).fired == [("uneven_loaders", [0])]

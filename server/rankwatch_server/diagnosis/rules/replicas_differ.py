@@ -42,6 +42,14 @@ def find(situation: Situation, state: State) -> Finding | None:
     )
 
 
+def _follows_from_lengths(situation: Situation, parting: Parting) -> bool:
+    """A schedule is made from its loader's length. Those that differ are ``uneven_loaders``."""
+    one, other = (situation.ranks[rank].training_pass() for rank, _ in parting.sides)
+    if one is None or other is None or one.evened or one.bounded:
+        return False
+    return None not in (one.length, other.length) and one.length != other.length
+
+
 def _compare(situation: Situation, state: State) -> None:
     by_series: dict[str, dict[int, Series]] = defaultdict(dict)
     for rank, facts in situation.ranks.items():
@@ -49,6 +57,7 @@ def _compare(situation: Situation, state: State) -> None:
             if series.spans:
                 by_series[key][rank] = series
     found = {key: x for key, each in by_series.items() if (x := partings.find(each)) is not None}
+    found = {key: x for key, x in found.items() if not _follows_from_lengths(situation, x)}
     sure = [key for key in found if key in state.suspected or not situation.live]
     for key in found.keys() & state.suspected.keys():
         # The first look saw further back, and this one has heard from more ranks.

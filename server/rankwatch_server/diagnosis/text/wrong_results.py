@@ -62,8 +62,8 @@ def replicas_differ(parting: Parting) -> Text:
                 "their gradients are averaged but their weights are not, so the replicas drift "
                 "apart",
             ),
-            next="Step the scheduler on every rank, with the same input: all_reduce a metric "
-            "before it goes to `ReduceLROnPlateau`, and load the scheduler's state on every rank.",
+            next="Make, load and step the scheduler alike on every rank. Give it the same total of "
+            "steps, and all_reduce a metric before it goes to `ReduceLROnPlateau`.",
             location=parting.site,
         )
     how = "other weights than the rest" if parting.has_majority else "different weights"
