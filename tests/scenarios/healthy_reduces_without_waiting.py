@@ -18,6 +18,7 @@ for batch in toy_loader(260):
         handles.append(dist.all_reduce(torch.ones(1), group=metrics, async_op=True))
     loss.backward()
     optimizer.step()
+    optimizer.zero_grad()
 for handle in handles:
     handle.wait()
 dist.destroy_process_group()

@@ -78,7 +78,9 @@ def describe(exception: BaseException | None, *, uncaught: bool = False) -> Erro
         return Error(**vars(_origin(chain[-1])), cause="peer")
     own = [each for each in chain if not _is_lost_peer(each)]
     if deaths := [found for each in own if (found := WORKER_DIED.match(_message(each)))]:
-        return _worker_death(deaths[-1])
+        return _worker_death(signal_of(deaths[-1]), deaths[-1].string)
+    if _lost_its_worker(own[0]):
+        return _worker_death("exit", _message(own[0]), type(own[0]).__name__)
     parts: list[Origin] = []
     for each in own:
         parts += _parts(each)
@@ -132,12 +134,21 @@ def _relayed(exception: BaseException) -> tuple[str, str]:
     return "", ""
 
 
-def _worker_death(told: re.Match[str]) -> Error:
+def _lost_its_worker(exception: BaseException) -> bool:
+    """A batch's memory is fetched from its worker, which may be dying without torch knowing yet.
+
+    See ``rebuild_storage_fd`` in torch/multiprocessing/reductions.py.
+    """
+    functions = {entry.tb_frame.f_code.co_name for entry in _entries(exception)}
+    is_fetching = {"_try_get_data", "rebuild_storage_fd"} <= functions
+    return is_fetching and isinstance(exception, (ConnectionError, EOFError))
+
+
+def _worker_death(died_of: str, told: str, kind: str = "RuntimeError") -> Error:
     """It is raised at whatever line the rank is on, so it has no site."""
-    died_of = signal_of(told)
     for_memory = died_of in ("SIGKILL", "exit") and memory.has_killed_since(memory.survived_kills)
-    message = tracebacks.shorten(told.string)
-    return Error("RuntimeError", message, worker_died_of=died_of, out_of_memory=for_memory)
+    message = tracebacks.shorten(told)
+    return Error(kind, message, worker_died_of=died_of, out_of_memory=for_memory)
 
 
 def signal_of(death: re.Match[str]) -> str:

@@ -13,7 +13,8 @@ from tests.support.proxy import proxy_to
 from tests.support.server import Server
 from tests.support.simulation.scripts import train
 
-OUTAGE = ("net::ERR_", "WebSocket connection")
+#: A browser that could not load the tab's icon asks for /favicon.ico.
+OUTAGE = ("net::ERR_", "WebSocket connection", "404")
 
 
 def short(name, ago_s):
