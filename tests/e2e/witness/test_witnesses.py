@@ -1,5 +1,6 @@
 """Who can look at a rank, and at what else. The scenarios have the server as their witness."""
 
+import contextlib
 import json
 import os
 import socket
@@ -69,8 +70,11 @@ def bystander(tmp_path):
 
 def file_of(pid):
     def find():
-        texts = {path: path.read_text() for path in FILES.glob("*.json")}
-        return next((path for path, text in texts.items() if f'"pid": {pid},' in text), None)
+        for path in FILES.glob("*.json"):
+            with contextlib.suppress(FileNotFoundError):  # another test's rank has just ended
+                if f'"pid": {pid},' in path.read_text():
+                    return path
+        return None
 
     return wait_until(find, "the rank's file")
 
