@@ -21,3 +21,11 @@ export function secondsUntil(time) {
 export function secondsSince(time) {
   return Math.max(0, -secondsUntil(time));
 }
+
+/**
+ * @param {string} earlier
+ * @param {string} later
+ */
+export function secondsBetween(earlier, later) {
+  return (Date.parse(later) - Date.parse(earlier)) / 1000;
+}

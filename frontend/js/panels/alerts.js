@@ -1,5 +1,6 @@
 /** Every alert of the run. Choosing one turns the page back to its evidence. */
 
+import { secondsBetween } from "../api/clock.js";
 import { viewLink } from "../ui/address.js";
 import { h, render } from "../ui/dom.js";
 import { duration, lastedToTheEnd, moment } from "../ui/format.js";
@@ -56,5 +57,5 @@ function outcome(alert, run) {
   if (lastedToTheEnd(alert, run))
     return run.is_copy ? "firing when exported" : "until the run ended";
   if (!alert.resolved_at) return "firing";
-  return `resolved after ${duration((Date.parse(alert.resolved_at) - Date.parse(alert.fired_at)) / 1000)}`;
+  return `resolved after ${duration(secondsBetween(alert.fired_at, alert.resolved_at))}`;
 }

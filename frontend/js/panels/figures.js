@@ -1,6 +1,6 @@
 /** The run's key figures, in one strip. */
 
-import { secondsUntil } from "../api/clock.js";
+import { secondsBetween, secondsUntil } from "../api/clock.js";
 import { h, render } from "../ui/dom.js";
 import { ago, count, duration, moment, NOTHING, rate, runTime } from "../ui/format.js";
 
@@ -36,8 +36,7 @@ function latest(run) {
  * @param {Evidence} evidence
  */
 function atTheAlert(run, { at, step, batches, progressed_at: progressedAt }) {
-  const since = (/** @type {string} */ time) =>
-    duration((Date.parse(at) - Date.parse(time)) / 1000);
+  const since = (/** @type {string} */ time) => duration(secondsBetween(time, at));
   return [
     progress(run, step ?? 0, batches ?? 0),
     figure("Last progress", progressedAt ? since(progressedAt) : NOTHING, "before"),

@@ -1,6 +1,6 @@
 /** Pending collectives: who has entered, who is missing, and a picture of who waits for whom. */
 
-import { secondsSince } from "../api/clock.js";
+import { secondsBetween, secondsSince } from "../api/clock.js";
 import { hasGraph, waitGraph } from "../charts/wait-graph.js";
 import { blames, shownAt } from "../pages/scene.js";
 import { viewLink } from "../ui/address.js";
@@ -69,9 +69,7 @@ function noWaits({ run, alert, evidence }) {
  * @param {Scene} scene
  */
 function row({ operation, entered, missing, unobserved, since }, scene) {
-  const pendingS = scene.live
-    ? secondsSince(since)
-    : (Date.parse(shownAt(scene)) - Date.parse(since)) / 1000;
+  const pendingS = scene.live ? secondsSince(since) : secondsBetween(since, shownAt(scene));
   const ageS = operation.state === "pending" ? pendingS : operation.age_s;
   const notes = [tensor(operation), operation.location && fileAndLine(operation.location)];
   /** @param {string} ranks */

@@ -1,4 +1,4 @@
-import { secondsUntil } from "../api/clock.js";
+import { secondsBetween, secondsUntil } from "../api/clock.js";
 
 /** @import { AlertBrief, Run } from "../api/types.js" */
 
@@ -12,7 +12,7 @@ export function deadline(alert, run) {
   const at = alert.timeout_at ?? alert.expected_at;
   if (!at) return undefined;
   const leftS = Math.max(0, secondsUntil(at));
-  const wholeS = (Date.parse(at) - Date.parse(alert.blocks_since ?? alert.fired_at)) / 1000;
+  const wholeS = secondsBetween(alert.blocks_since ?? alert.fired_at, at);
   const forecast = alert.kind === "memory_low" ? "Limit expected" : "Hang expected";
   const [ahead, due] = alert.timeout_at
     ? ["Times out in", "Timeout reached"]

@@ -2,7 +2,7 @@
 
 /** @import { Location, Run } from "../api/types.js" */
 
-import { secondsSince } from "../api/clock.js";
+import { secondsBetween, secondsSince } from "../api/clock.js";
 
 export const NOTHING = "–";
 
@@ -42,7 +42,7 @@ export function moment(time) {
 /** @param {Run} run */
 export function runTime(run) {
   if (!run.ended_at) return duration(secondsSince(run.started_at));
-  return duration((Date.parse(run.ended_at) - Date.parse(run.started_at)) / 1000);
+  return duration(secondsBetween(run.started_at, run.ended_at));
 }
 
 /**
@@ -124,6 +124,6 @@ export function lastedToTheEnd({ resolved_at: resolvedAt }, { ended_at: endedAt 
  * @param {string} shownAt
  */
 export function age(takenAt, shownAt) {
-  const seconds = (Date.parse(shownAt) - Date.parse(takenAt)) / 1000;
+  const seconds = secondsBetween(takenAt, shownAt);
   return `${duration(Math.max(1, seconds)).split(" ")[0]} old`;
 }
