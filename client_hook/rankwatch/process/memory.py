@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from rankwatch.originals import os, time
 from rankwatch.process import procfs
 from rankwatch.protocol import Usage
@@ -51,8 +53,8 @@ class MemoryMeter:
         began, cpu_s = time.monotonic(), time.thread_time()
         for pid in list(self._workers) if began >= self._walk_at else ():
             del self._workers[pid]
-            sizes = procfs.table(f"{procfs.process_path(pid)}/smaps_rollup")
-            self._workers[pid] = sizes.get("Private_Dirty", 0) * 1024
+            (size,) = procfs.figures(f"{procfs.process_path(pid)}/smaps_rollup", "Private_Dirty:")
+            self._workers[pid] = (size or 0) * 1024
             spent_s = time.thread_time() - cpu_s
             self._walk_at = began + spent_s / WALKING_SHARE
             if spent_s > WALK_S:
@@ -76,21 +78,20 @@ def has_killed_since(before: dict[str, int]) -> bool:
 
 
 def _kills_in(path: str) -> int | None:
-    count = f"\n{procfs.text(path)}".partition("\noom_kill ")[2].partition("\n")[0]
-    return int(count) if count.isdecimal() else None
+    return procfs.figures(path, "oom_kill")[0]
 
 
 def _pools() -> list[tuple[int, int, bool]]:
     """The use and the limit of the host, and of each cgroup above: Slurm limits ancestors."""
-    host = procfs.table("/proc/meminfo")
-    total = host["MemTotal"] * 1024
-    pools = [(total - host.get("MemAvailable", host["MemFree"]) * 1024, total, False)]
+    total, available = procfs.figures("/proc/meminfo", "MemTotal:", "MemAvailable:")
+    total = (total or 0) * 1024
+    pools = [(total - (available or 0) * 1024, total, False)]
     folders, (limit_file, use_file, _, prefix) = _cgroups()
     for folder in folders:
         limit = procfs.text(f"{folder}/{limit_file}").strip()
         if limit.isdecimal() and int(limit) < total:
-            parts = procfs.table(f"{folder}/memory.stat")
-            cache = sum(parts.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive"))
+            names = f"{prefix}active_file", f"{prefix}inactive_file"
+            cache = sum(filter(None, procfs.figures(f"{folder}/memory.stat", *names)))
             used = int(procfs.text(f"{folder}/{use_file}") or 0)
             pools.append((max(0, used - cache), int(limit), True))
     return pools
@@ -98,7 +99,12 @@ def _pools() -> list[tuple[int, int, bool]]:
 
 def _cgroups() -> tuple[list[str], tuple[str, str, str, str]]:
     """This process's, and its ancestors. A container may see its own as the root."""
-    rows = [line.split(":", 2) for line in procfs.text("/proc/self/cgroup").splitlines()]
+    return _cgroups_in(procfs.text("/proc/self/cgroup"))
+
+
+@functools.lru_cache(maxsize=1)
+def _cgroups_in(listing: str) -> tuple[list[str], tuple[str, str, str, str]]:
+    rows = [line.split(":", 2) for line in listing.splitlines()]
     paths = {name: row[2] for row in rows for name in row[1].split(",")}
     root, files = (f"{_CGROUPS}/memory", _V1) if "memory" in paths else (_CGROUPS, _V2)
     parts = [part for part in paths.get("memory", paths.get("", "")).split("/") if part]

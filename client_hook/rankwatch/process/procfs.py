@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rankwatch.originals import builtins, os, time
+from rankwatch.originals import os, time
 
 AVAILABLE = os.path.exists("/proc/self/stat")
 MAX_DESCENDANTS = 256
@@ -47,10 +47,9 @@ def read(path: str) -> Counters | None:
     if len(fields) < 20:
         return None
     ticks = sum(map(int, fields[11:13] if "/task/" in path else fields[11:15]))
-    io = table(f"{path}/io")
     # Calls of read() and write() miss mapped files, which show as transfers or as major faults.
-    moved = sum(io.get(name, 0) for name in ("rchar", "wchar", "read_bytes", "write_bytes"))
-    moved += int(fields[9]) * PAGE_BYTES
+    io = figures(f"{path}/io", "rchar:", "wchar:", "read_bytes:", "write_bytes:")
+    moved = sum(filter(None, io)) + int(fields[9]) * PAGE_BYTES
     _, queued_ns, turns = text(f"{path}/schedstat").split() or "000"
     age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / _TICKS_PER_S
     cpu_s, started_at = ticks / _TICKS_PER_S, time.monotonic() - age_s
@@ -59,10 +58,11 @@ def read(path: str) -> Counters | None:
     return Counters(cpu_s, moved, started_at, faults, is_running, int(queued_ns) / 1e9, int(turns))
 
 
-def table(path: str) -> dict[str, int]:
-    """A file of lines that begin with a name and a number."""
-    rows = [line.split() for line in text(path).splitlines()]
-    return {row[0].rstrip(":"): int(row[1]) for row in rows if row[1:] and row[1].isdecimal()}
+def figures(path: str, *names: str) -> list[int | None]:
+    """From a file of lines that begin with a name and a number."""
+    lines = f"\n{text(path)}"
+    found = [lines.partition(f"\n{name} ")[2].split(None, 1)[:1] for name in names]
+    return [int(each[0]) if each else None for each in found]
 
 
 def threads_named(prefix: str) -> list[str]:
@@ -134,8 +134,15 @@ def with_descendants(pids: list[int]) -> list[int]:
 
 
 def text(path: str) -> str:
+    """``open()`` makes twice as many system calls, and each hands the GIL back and forth."""
     try:
-        with builtins.open(path, "rb") as file:
-            return file.read().decode(errors="replace")
+        file = os.open(path, os.O_RDONLY)
+        try:
+            data = b""
+            while piece := os.read(file, 1 << 14):
+                data += piece
+        finally:
+            os.close(file)
     except OSError:
         return ""
+    return data.decode(errors="replace")

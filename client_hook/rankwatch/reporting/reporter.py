@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from rankwatch import interrupts, protocol
@@ -53,7 +54,7 @@ class Reporter:
         self._interval_s = 1.0
         self._want: Want | None = None
         self._due_at = self._looked_at = 0.0
-        #: This rank's place in the interval. A job's ranks do all else at the same instants.
+        #: This rank's place in the interval: it reports at the first slot from there.
         self._phase = _chance()
         self._is_hurried = False
         self._hurried_until = 0.0
@@ -113,8 +114,7 @@ class Reporter:
         guarded("witness", self._file.remove)
 
     def _turn(self) -> None:
-        sampler = self._builder.sampler
-        sampler.read()
+        self._builder.sampler.read()
         self._builder.glance()
         exits.find_main_frame()
         identity = self.identifier.identify()
@@ -128,15 +128,27 @@ class Reporter:
             if self._link is not None and self._link.ready:
                 self._send_if_due(self._link, identity)
         if self._link is None:
-            wait_for(sampler.due_at - time.monotonic(), self._alarm)
+            wait_for(self._pauses_s(identity, until=0.0), self._alarm)
             return
-        wake_at = sampler.due_at
-        if identity is not None and self._link.ready:
-            wake_at = min(wake_at, self._due_at)
-        for reply in self._link.wait(wake_at - time.monotonic(), self._alarm):
+        is_steady = self._link.ready and identity is self._introduced
+        until = min(self._due_at, self._looked_at + NEWS_EVERY_S) if is_steady else 0.0
+        for reply in self._link.wait(self._pauses_s(identity, until), self._alarm):
             self._obey(reply)
         if self._link.is_lagging:
             self._warn(UnansweredError())
+
+    def _pauses_s(self, identity: Identity | None, until: float) -> Iterator[float]:
+        """The times to each slot, up to the first that has more to do than to take its readings."""
+        builder, sampler = self._builder, self._builder.sampler
+        while True:
+            yield sampler.due_at - time.monotonic()
+            if sampler.due_at >= until or self.identifier.identify() is not identity:
+                return
+            sampler.read()
+            builder.glance()
+            # The job may have closed the bell.
+            if self._is_hurried or self._stop_by or builder.has_urgent_news():
+                return
 
     def _connect(self) -> Link:
         self._introduced = None
@@ -264,7 +276,7 @@ class Reporter:
         while not link.ready:
             if time.monotonic() > deadline:
                 raise UnansweredError
-            link.wait(deadline - time.monotonic(), self._alarm)
+            link.wait([deadline - time.monotonic()], self._alarm)
         self._introduce(link, identity)
         report = self._builder.report(identity.rank, final=True)
         report.sightings = self._inquiries.take()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import operator
+from itertools import chain, cycle, repeat, starmap
 from typing import Any, Literal
 
 from rankwatch.facts import facts
@@ -38,19 +39,15 @@ class SeriesRecord:
 
     def take(self) -> Series | None:
         spans: list[_Span] = []
-        checked: tuple[Any, ...] = ()
         last = self._last
-        for _ in range(len(self.marks)):
-            step, marked = self.marks.popleft()
-            # A rate that stays is the same object. Comparing values would read a tensor.
-            if not checked or not all(map(operator.is_, marked, checked)):
-                if not all(map(is_figure, marked)):
-                    continue
-                figures, checked = [float(each) for each in marked], marked
-            if last is not None and last[1] + 1 == step and last[2] == figures:
+        for first, step, marked in self._take_runs():
+            if not all(map(is_figure, marked)):
+                continue
+            figures = [float(each) for each in marked]
+            if last is not None and last[1] + 1 == first and last[2] == figures:
                 spans[-1:] = [last := (last[0], step, figures)]
             else:
-                spans.append(last := (step, step, figures))
+                spans.append(last := (first, step, figures))
         if not spans:
             return None
         stride = 1
@@ -60,6 +57,17 @@ class SeriesRecord:
         site = None if self.has_told_site else stacks.locate(self._site)
         self._last, self.has_told_site = last, True
         return Series(self.kind, self.replicas, self.name, spans, self.offset, site)
+
+    def _take_runs(self) -> list[tuple[int, int, tuple[Any, ...]]]:
+        """The marks, as one if they stay the same. Comparing their values would read a tensor."""
+        marks = list(starmap(self.marks.popleft, repeat((), len(self.marks))))
+        if not marks:
+            return []
+        steps, rows = zip(*marks)
+        stays = all(map(operator.is_, chain.from_iterable(rows), cycle(rows[0])))
+        if stays and steps[-1] - steps[0] < len(steps) and len(rows[-1]) == len(rows[0]):
+            return [(steps[0], steps[-1], rows[0])]
+        return list(zip(steps, steps, rows))
 
 
 def is_figure(value: Any) -> bool:

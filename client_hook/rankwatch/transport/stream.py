@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 from rankwatch.originals import copy_of, select, socket
@@ -109,18 +110,27 @@ def _connect(address: Address) -> Socket:
     raise failure
 
 
-def wait_for(timeout_s: float, alarm: Socket, stream: Stream | None = None) -> bool:
-    """Sleep until the alarm rings or the stream is ready. True if the stream has data."""
-    timeout_s, writing = max(0.0, timeout_s), bool(stream and stream.unsent)
+def wait_for(pauses_s: Iterable[float], alarm: Socket, stream: Stream | None = None) -> bool:
+    """Sleep for each pause in turn, until the alarm rings or the stream is ready.
+
+    True if the stream has data.
+    """
     bell, link = alarm.fileno(), -1 if stream is None else stream.socket.fileno()
     watched = [number for number in (bell, link) if number >= 0]
+    writing, ready = bool(stream and stream.unsent), []
     if _poll is None:
-        ready = select.select(watched, [link] * writing, [], timeout_s)[0]
+        for pause_s in pauses_s:
+            ready, writable, _ = select.select(watched, [link] * writing, [], max(0.0, pause_s))
+            if ready or writable:
+                break
     else:
         poll = _poll()
         for number in watched:
             poll.register(number, select.POLLIN | select.POLLOUT * (writing and number == link))
-        ready = [number for number, event in poll.poll(timeout_s * 1000) if event != select.POLLOUT]
+        for pause_s in pauses_s:
+            if events := poll.poll(pause_s * 1000 if pause_s > 0 else 0):
+                ready = [number for number, event in events if event != select.POLLOUT]
+                break
     if bell in ready and alarm.is_open():
         alarm.recv(64)
     return link in ready

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 from rankwatch.originals import json, time
@@ -88,12 +89,12 @@ class Link:
             self._pinged_at, self._answered = time.monotonic(), False
         self._flush()
 
-    def wait(self, timeout_s: float, alarm: Socket) -> list[dict[str, Any]]:
-        """Sleep until the server speaks, the alarm rings or the time is up; give its replies."""
+    def wait(self, pauses_s: Iterable[float], alarm: Socket) -> list[dict[str, Any]]:
+        """Sleep until the server speaks, the alarm rings or the pauses are over; give its replies."""
         replies = []
         if self._stream.unsent or self._protocol.state is not _OPEN:
             self._flush()
-        if wait_for(timeout_s, alarm, self._stream):
+        if wait_for(pauses_s, alarm, self._stream):
             replies = self._receive()
             self._flush()  # the library may have a pong to send
         if not self._answered and self._unanswered_s() > UNANSWERED_DROP_S:
@@ -107,7 +108,7 @@ class Link:
                 self._protocol.send_close(1000)
                 self._flush()
             while time.monotonic() < deadline:
-                self.wait(deadline - time.monotonic(), alarm)
+                self.wait([deadline - time.monotonic()], alarm)
         self.close()
 
     def close(self) -> None:

@@ -99,15 +99,12 @@ class OwnFile:
         # A worker's death reaches the rank a moment after the kill, so that count lags by a look.
         memory.survived_kills, self._kills = self._kills or kills, kills
         crash_log.check()
-        identity = (
-            os.getpid(),
-            procfs.stat("/proc/self")[19],
-            pid_namespace(),
-            facts.training_thread,
-        )
-        self._written = RankFile(
-            run, launch, rank, *identity, kills, *stacks.own_and_library_paths()
-        )
+        if before is None:
+            process = os.getpid(), procfs.stat("/proc/self")[19], pid_namespace()
+        else:
+            process = before.pid, before.started, before.namespace
+        paths = stacks.own_and_library_paths()
+        self._written = RankFile(run, launch, rank, *process, facts.training_thread, kills, *paths)
         if self._written != before or now > self._written_at + REWRITE_S:
             self._written_at = now
             try:
