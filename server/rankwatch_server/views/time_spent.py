@@ -32,12 +32,7 @@ def describe(situation: Situation, split: Split) -> models.TimeSpent:
     parts, total_s = split._asdict(), sum(split)
     first = next(iter(situation.ranks.values()))
     largest = sorted(parts, key=lambda part: -parts[part])
-    notable = [
-        part
-        for part in largest
-        if part in _STANDS_OUT
-        and parts[part] >= max(_STANDS_OUT[part][0] * total_s, _STANDS_OUT[part][1])
-    ]
+    notable = [part for part in largest if _stands_out(part, split)]
     rounded = {f"{part}_s": round(seconds, 2) for part, seconds in parts.items()}
     return models.TimeSpent(
         total_s=round(sum(rounded.values()), 2),
@@ -50,6 +45,15 @@ def describe(situation: Situation, split: Split) -> models.TimeSpent:
         advice=_advice(notable[0], split, situation, first) if notable else None,
         caveat=_ON_A_GPU if first.uses_device else None,
     )
+
+
+def _stands_out(part: str, split: Split) -> bool:
+    """Start-up is most of a short trial, and must not hide what will last."""
+    if part not in _STANDS_OUT:
+        return False
+    share, least_s = _STANDS_OUT[part]
+    whole_s = sum(split) - (0.0 if part == "startup" else split.startup)
+    return bool(getattr(split, part) >= max(share * whole_s, least_s))
 
 
 def _advice(part: str, split: Split, situation: Situation, first: RankFacts) -> str:

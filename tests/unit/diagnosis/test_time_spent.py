@@ -42,11 +42,16 @@ def alone(part):
             {"peers": 10, "training": 20},
             "waits for rank 1",
         ),
+        (
+            job(lambda rank, _: rank.load(0.1), 50, 60),
+            {"startup": 60, "data": 5, "training": 5},
+            "of each step waits for data",
+        ),
         (job(alone("checkpoints"), 200), {"checkpoints": 20, "training": 20}, "async_save"),
         (job(alone("evaluation"), 200), {"evaluation": 20, "training": 20}, "is evaluation"),
         (job(stall, 200), {"hung": 80, "training": 20}, None),
     ],
-    ids=["startup", "data", "peers", "checkpoints", "evaluation", "hung"],
+    ids=["startup", "data", "peers", "short trial", "checkpoints", "evaluation", "hung"],
 )
 def test_known_pauses_are_found_and_the_parts_make_the_whole(script, seconds, advice):
     whole = sum(seconds.values())
