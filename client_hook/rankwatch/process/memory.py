@@ -83,9 +83,9 @@ def _kills_in(path: str) -> int | None:
 
 def _pools() -> list[tuple[int, int, bool]]:
     """The use and the limit of the host, and of each cgroup above: Slurm limits ancestors."""
-    total, available = procfs.figures("/proc/meminfo", "MemTotal:", "MemAvailable:")
-    total = (total or 0) * 1024
-    pools = [(total - (available or 0) * 1024, total, False)]
+    sizes = procfs.figures("/proc/meminfo", "MemTotal:", "MemAvailable:", "MemFree:")
+    total, available, *_ = (size * 1024 for size in sizes if size is not None)
+    pools = [(total - available, total, False)]
     folders, (limit_file, use_file, _, prefix) = _cgroups()
     for folder in folders:
         limit = procfs.text(f"{folder}/{limit_file}").strip()
