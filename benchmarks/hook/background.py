@@ -28,14 +28,16 @@ def time_turns(taken_ms, quiet_ms):
 
     sleep, woke_at = websocket.wait_for, 0.0
 
-    def wait_for(*args, **kwargs):
+    def timed(pauses_s):
         nonlocal woke_at
-        turn_ms = (time.thread_time() - woke_at) * 1000
-        (quiet_ms if startup._reporter._builder.is_quiet() else taken_ms).append(turn_ms)
-        try:
-            return sleep(*args, **kwargs)
-        finally:
+        for pause_s in pauses_s:
+            turn_ms = (time.thread_time() - woke_at) * 1000
+            (quiet_ms if startup._reporter._builder.is_quiet() else taken_ms).append(turn_ms)
             woke_at = time.thread_time()
+            yield pause_s
+
+    def wait_for(pauses_s, *sockets):
+        return sleep(timed(pauses_s), *sockets)
 
     websocket.wait_for = reporter.wait_for = wait_for
 

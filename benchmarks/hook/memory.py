@@ -29,7 +29,9 @@ def speed_up(speed):
 
     clock, sleep = time.monotonic, websocket.wait_for
     originals.time.monotonic = lambda: clock() * speed
-    websocket.wait_for = reporter.wait_for = lambda s, *args, **kw: sleep(s / speed, *args, **kw)
+    websocket.wait_for = reporter.wait_for = lambda pauses_s, *sockets: sleep(
+        (pause_s / speed for pause_s in pauses_s), *sockets
+    )
 
 
 def measure(steps=None, outage_s=None, speed=1):

@@ -117,7 +117,8 @@ def wait_for(pauses_s: Iterable[float], alarm: Socket, stream: Stream | None = N
     """
     bell, link = alarm.fileno(), -1 if stream is None else stream.socket.fileno()
     watched = [number for number in (bell, link) if number >= 0]
-    writing, ready = bool(stream and stream.unsent), []
+    writing = bool(stream and stream.unsent)
+    ready: list[int] = []
     if _poll is None:
         for pause_s in pauses_s:
             ready, writable, _ = select.select(watched, [link] * writing, [], max(0.0, pause_s))

@@ -90,7 +90,7 @@ class Link:
         self._flush()
 
     def wait(self, pauses_s: Iterable[float], alarm: Socket) -> list[dict[str, Any]]:
-        """Sleep until the server speaks, the alarm rings or the pauses are over; give its replies."""
+        """Sleep until the server speaks, the alarm rings or the pauses end; give its replies."""
         replies = []
         if self._stream.unsent or self._protocol.state is not _OPEN:
             self._flush()
