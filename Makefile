@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # More than there are cores, since most tests wait for a job that sleeps.
-WORKERS ?= 6
+WORKERS ?= 8
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
 .PHONY: demo test test-long environments test-integrations test-slow gpu-wheels test-gpu lint constraints chromium services
@@ -12,7 +12,7 @@ demo: .venv/ready-for-demo
 
 test: chromium .venv/ready-for-tests
 	$(BIN)/python -m compileall -q client_hook server
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal --ignore tests/integration $(ARGS)
 
 test-long: .venv/ready-for-tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m loop --long $(ARGS)
@@ -47,11 +47,11 @@ constraints: .venv/ready-for-tests
 		--extra postgresql --extra apprise --output-file deploy/constraints.txt pyproject.toml
 
 chromium:
-	@if [ -n "$$RANKWATCH_CHROMIUM" ] || command -v chromium >/dev/null; then :; \
+	@if [ -n "$$RANKWATCH_CHROMIUM" ] || command -v chromium-headless-shell >/dev/null; then :; \
 	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 		apt-get update -q && \
-		DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends chromium; \
-	else \
+		DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends chromium-headless-shell; \
+	elif ! command -v chromium >/dev/null; then \
 		echo "The browser tests need Chromium. Install it (sudo apt-get install chromium)," \
 			"or set RANKWATCH_CHROMIUM to the path of Chromium or Chrome." >&2; \
 		exit 1; \

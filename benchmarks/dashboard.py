@@ -5,7 +5,6 @@ python -m benchmarks.dashboard [--ranks N] [--watch-s SECONDS] [--opens N]
 
 import argparse
 import os
-import shutil
 import statistics
 import tempfile
 import time
@@ -15,6 +14,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from tests.e2e.browser.history import backdate
+from tests.support import chromium
 from tests.support.crowd import Crowd
 from tests.support.processes import wait_until
 from tests.support.server import Server
@@ -49,9 +49,8 @@ def main():
     parser.add_argument("--watch-s", type=float, default=180, help="how long to keep a tab open")
     parser.add_argument("--opens", type=int, default=5, help="openings to time for each age")
     options = parser.parse_args()
-    chromium = os.environ.get("RANKWATCH_CHROMIUM") or shutil.which("chromium")
-    if not chromium:
-        parser.error("install chromium, or set RANKWATCH_CHROMIUM to its path")
+    if not chromium.path():
+        parser.error(chromium.MISSING)
 
     steps = WEEK_S * STEPS_PER_S
     job = {"step_s": 1 / STEPS_PER_S, "first_step": steps, "length": 2 * steps}
@@ -61,7 +60,7 @@ def main():
         Crowd(server.url, options.ranks, **job) as crowd,
         sync_playwright() as playwright,
     ):
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium.path())
         url = f"{server.url}/?run={crowd.run}"
         print(f"{options.ranks:,} ranks, Chromium {browser.version}, {os.cpu_count()} cores")
         wait_for_everyone(server, crowd)

@@ -21,10 +21,11 @@ from pathlib import Path
 import psutil
 
 from tests.support.cases import read_case
+from tests.support.command import FRESH
 from tests.support.generator import Generator
 from tests.support.job import JOBS, Job
 from tests.support.script import Script
-from tests.support.server import FRESH, Server
+from tests.support.server import Server
 
 BEGIN_EVERY_S, REAL_EVERY_S = 2.0, 120.0
 FATES = ("finished",) * 7 + ("cancelled", "rank_stalled", "rank_gone")

@@ -3,8 +3,11 @@ import os
 
 import pytest
 
+from tests.support.environments import SITE
 from tests.support.job import Job
 from tests.support.server import Server
+
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.getenv("PYTHONPATH")]))
 
 
 def pytest_addoption(parser):
@@ -30,6 +33,24 @@ def home(tmp_path_factory, monkeypatch):
 def times(request):
     """``times(3, 50)`` is how often a test that is marked ``loop`` repeats: usually, and --long."""
     return lambda short, long: long if request.config.getoption("long") else short
+
+
+@pytest.fixture
+def examples(times):
+    """Hypothesis's settings: seeded and quick. With --long, some minutes of new examples."""
+    from hypothesis import HealthCheck, Phase, settings  # the GPU tests run without it
+
+    def examples(short, long):
+        return settings(
+            max_examples=times(short, long),
+            derandomize=times(True, False),
+            deadline=None,
+            database=None,
+            phases=[Phase.generate],  # shrinking a whole session takes minutes
+            suppress_health_check=list(HealthCheck),
+        )
+
+    return examples
 
 
 @pytest.fixture(scope="session")

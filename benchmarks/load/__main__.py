@@ -6,7 +6,6 @@ python -m benchmarks.load [SIZE ...] [--groups] [--faults]
 import argparse
 import contextlib
 import os
-import shutil
 import socket
 import statistics
 import sys
@@ -20,11 +19,12 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.load import faults
 from rankwatch_server.ingest.capacity import raise_file_limit
-from tests.support import processes
+from tests.support import chromium, processes
+from tests.support.command import FRESH
 from tests.support.generator import Generator
 from tests.support.processes import wait_until
 from tests.support.script import Script
-from tests.support.server import FRESH, Server
+from tests.support.server import Server
 
 SIZES = ("64", "1024", "4096", "16384", "500x8")
 BLOCK_S = 4.0
@@ -38,11 +38,10 @@ def main():
     parser.add_argument("--groups", action="store_true", help="three groups a rank, not one")
     parser.add_argument("--faults", action="store_true", help="time every kind of alert instead")
     options = parser.parse_args()
-    chromium = os.environ.get("RANKWATCH_CHROMIUM") or shutil.which("chromium")
-    if not chromium:
-        parser.error("install chromium, or set RANKWATCH_CHROMIUM to its path")
+    if not chromium.path():
+        parser.error(chromium.MISSING)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium.path())
         for size in options.sizes:
             jobs, ranks = map(int, size.split("x")) if "x" in size else (1, int(size))
             print(f"{jobs} job{'s' * (jobs > 1)} of {ranks:,} ranks:", flush=True)

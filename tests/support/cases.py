@@ -122,7 +122,7 @@ def _watch(job, case, server):
     firsts, wanted = {}, case["alerts"]
     stop_at = time.time() + JOB_LIMIT_S
     while time.time() < stop_at:
-        time.sleep(0.2)
+        time.sleep(0.3)
         alerts = server.alerts(job)[::-1]
         for alert in alerts:
             firsts.setdefault(alert["id"], alert | {"seen_at": time.time()})
@@ -132,8 +132,7 @@ def _watch(job, case, server):
             if fault_at := job.marks().get(wanted[-1].get("since", "fault")):
                 stop_at = min(stop_at, fault_at + wanted[-1]["within_s"] + OVERTIME_S)
         else:
-            live = server.runs(job, state=LIVE)
-            decided = None not in job.exit_codes() and not live
+            decided = None not in job.exit_codes() and not server.runs(job, state=LIVE)
         if decided:
             stop_at = min(stop_at, time.time() + SETTLE_S * bool(wanted))
     return firsts, server.alerts(job)[::-1]

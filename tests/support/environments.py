@@ -12,6 +12,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / ".venv" / "integrations"
+#: On the path of every Python that the tests start.
+SITE = ROOT / "tests" / "support" / "site"
 
 _ONLY_FOR_SLOW_TESTS = ("launchers", "mxnet", "ray", "xla")
 _FOR_BUILDS = {"DS_ACCELERATOR": "cpu", "DS_BUILD_OPS": "0"}
@@ -53,7 +55,9 @@ def variables(name):
     return {
         "PYTHON": str(programs / "python"),
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": f"{ROOT / 'client_hook'}{os.pathsep}{ROOT / 'tests' / 'scenarios'}",
+        "PYTHONPATH": os.pathsep.join(
+            map(str, [ROOT / "client_hook", ROOT / "tests/scenarios", SITE])
+        ),
     }
 
 

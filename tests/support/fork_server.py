@@ -12,6 +12,8 @@ import select
 import signal
 import socket
 import sys
+import warnings
+import weakref
 from pathlib import Path
 
 PR_SET_PDEATHSIG = 1
@@ -22,6 +24,8 @@ def serve(descriptor, tests_pid, *modules):
     listener, results = socket.socket(fileno=int(descriptor)), {}
     for module in modules:
         importlib.import_module(module)
+    for finalizer in list(weakref.finalize._registry):
+        finalizer.atexit = False  # torch would take back each of its operators, in each child
     gc.freeze()  # or each child would copy all of it, as its collector went over it
     while os.path.exists(f"/proc/{tests_pid}"):
         for pid in list(results):
@@ -50,6 +54,10 @@ def _become(argv, env, cwd, stdout, stderr):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    sys.warnoptions[:] = filter(None, env.get("PYTHONWARNINGS", "").split(","))
+    warnings._processoptions(sys.warnoptions)
+    if "rankwatch.terminal" in sys.modules:
+        importlib.reload(sys.modules["rankwatch.terminal"])  # it knows stderr by its inode
     if "torch" in sys.modules:
         sys.modules["torch"].seed()
     script, sys.argv[:] = argv[0], argv

@@ -26,6 +26,7 @@ _TRAINERS = {
     "transformers": ("transformers.trainer",),
     "accelerate": ("accelerate",),
 }
+_TAKEN_BY_A_FORK = {"PYTHON", "PYTHONPATH", "PYTHONWARNINGS"}
 _TESTS_PID = os.getppid() if "PYTEST_XDIST_WORKER" in os.environ else os.getpid()
 _SERVE = f"""
 import runpy, sys
@@ -37,7 +38,7 @@ def imports_of(script, env):
     """What the script imports anyway before it starts the hook, or None if it must start afresh."""
     before_the_hook = Path(script).read_text().partition("rankwatch.watch(")[0]
     packages = set(re.findall(r"^(?:import|from) (\w+)", before_the_hook, re.MULTILINE))
-    sets_up_python = {name for name in env if name.startswith("PYTHON")} - {"PYTHON", "PYTHONPATH"}
+    sets_up_python = {name for name in env if name.startswith("PYTHON")} - _TAKEN_BY_A_FORK
     uses_torch = not packages.isdisjoint({"torch", "kit", "gpu", "trainers", *_TRAINERS})
     if sys.platform != "linux" or sets_up_python or not uses_torch:
         return None

@@ -17,11 +17,12 @@ RECEIPT = re.compile(r"^\[rankwatch\] .*: Finished.*\n(\[rankwatch\]   .*\n)*", 
 
 def wait_until(condition, what, patience_s=PATIENCE_S):
     """Give the condition's first true value. ``what`` is a text, or a function that makes one."""
-    deadline = time.monotonic() + patience_s
+    deadline, pause_s = time.monotonic() + patience_s, 0.05
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what() if callable(what) else what}")
-        time.sleep(0.1)
+        time.sleep(pause_s)
+        pause_s = min(1.3 * pause_s, 0.3)  # most conditions cost a request
     return value
 
 
@@ -33,13 +34,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def start(command, log, **options):
-    with log.open("a") as output:
+def start(command, log, errors=None, **options):
+    with log.open("a") as output, (errors or log).open("a") as error_output:
         return subprocess.Popen(
             [str(part) for part in command],
             stdin=subprocess.PIPE,
             stdout=output,
-            stderr=subprocess.STDOUT,
+            stderr=error_output,
             start_new_session=True,
             preexec_fn=prepare_child,
             **options,

@@ -1,17 +1,15 @@
 """A real ``rankwatch serve``."""
 
 import os
-import sys
-from pathlib import Path
+import ssl
 
 import httpx
 
+from tests.support import command as rankwatch
 from tests.support import processes
-from tests.support.forking import SERVER, ForkedProcess
 
-#: For a server whose own process is measured or limited.
-FRESH = [sys.executable, "-m", "rankwatch_server"]
-MAIN = Path(__file__).parents[2] / "server" / "rankwatch_server" / "__main__.py"
+#: Loading the usual certificates takes 20 ms, and nothing here needs them.
+_NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Server:
@@ -20,7 +18,9 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / "server.log"
         self.db = db or folder / "rankwatch.db"
-        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
+        self.http = httpx.Client(
+            base_url=self.url, verify=_NO_CERTIFICATES, trust_env=False, timeout=30
+        )
         self._command = command
         self._env = env or {}
         self._flags = ["--port", self.port, "--db", self.db, *flags]
@@ -40,12 +40,10 @@ class Server:
     def launch(self):
         """Without a ``command``, it is forked with its imports done."""
         env, arguments = os.environ | self._env, ["serve", *self._flags]
-        if self._command or sys.platform != "linux":
-            command = self._command or FRESH
-            self.process = processes.start([*command, *arguments], self.log, env=env)
+        if self._command:
+            self.process = processes.start([*self._command, *arguments], self.log, env=env)
         else:
-            argv = [MAIN, *arguments]
-            self.process = ForkedProcess(sys.executable, SERVER, argv, env, Path.cwd(), self.log)
+            self.process = rankwatch.start(arguments, self.log, env=env)
 
     def wait_until_up(self):
         processes.wait_until(self._is_up, self.log.read_text)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Callable, Iterator
 
 import pytest
 from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_playwright
 
+from tests.support import chromium
 from tests.support.server import Server
 
 PATIENCE_MS = 60_000
@@ -25,10 +25,9 @@ def own_server(tmp_path):
 # Playwright keeps an event loop running in this thread, which other modules' tests must not meet.
 @pytest.fixture(scope="module")
 def browser() -> Iterator[Browser]:
-    path = os.environ.get("RANKWATCH_CHROMIUM") or shutil.which("chromium")
-    if not path:
+    if not (path := chromium.path()):
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("No browser: install chromium, or set RANKWATCH_CHROMIUM to its path.")
+        give_up(chromium.MISSING)
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path)

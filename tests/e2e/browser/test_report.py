@@ -11,7 +11,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.browser.pages import chart_points, panel
-from tests.e2e.server.commands import RANKWATCH, error_of, rankwatch
+from tests.e2e.server.commands import error_of, rankwatch
+from tests.support.command import FRESH
 from tests.support.job import JOBS, Job
 from tests.support.server import Server
 
@@ -28,7 +29,7 @@ def hung(tmp_path_factory):
             JOBS / "stream_runs_dry.py", 3, server.url, folder, {"RANKWATCH_JOB": NAME}
         ) as job:
             server.wait_for_run(job)
-            command = [*RANKWATCH, "show", "--follow", "--url", server.url]
+            command = [*FRESH, "show", "--follow", "--url", server.url]
             following = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
             printed = ""
             while "CRITICAL" not in printed and following.poll() is None:
@@ -49,7 +50,7 @@ def test_show_reads_the_database(hung):
     assert re.search(r"CRITICAL rank_exhausted: Rank \d ran out of data", text)
     assert re.findall(r"^(Ranks|Loaders|Stacks)$", text, re.M) == ["Ranks", "Loaders", "Stacks"]
     assert "(culprit)" in text
-    assert re.search(r"Waits at the alert\n.*\n 0-1 +all_reduce #\d+ on world +2 ", text), text
+    assert re.search(r"Waits at the alert\n(.+\n)+ 0-1 +all_reduce #\d+ on world +2 ", text), text
     assert "there is no run 'other'" in error_of(rankwatch("", "show", "other", "--db", hung[0]))
     assert "No such file" in error_of(rankwatch("", "show", "--db", hung[0].with_name("absent")))
 

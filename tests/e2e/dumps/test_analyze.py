@@ -5,8 +5,6 @@ import json
 import os
 import pickle
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +12,7 @@ import pytest
 from rankwatch_server.dumps import files
 from rankwatch_server.dumps.analysis import analyse
 from tests.integration.nccl import paths
+from tests.support import command
 from tests.support.job import Job
 from tests.support.simulation.nccl import NcclJob
 
@@ -21,8 +20,7 @@ GLOO_JOB = Path(__file__).parent / "dumps_on_gloo.py"
 
 
 def analyze(*arguments):
-    command = [sys.executable, "-m", "rankwatch_server", "analyze", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
+    return command.run("analyze", *arguments)
 
 
 def stuck_job():

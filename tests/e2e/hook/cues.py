@@ -6,6 +6,8 @@ from pathlib import Path
 from tests.support.processes import wait_until
 
 SCRIPTS = Path(__file__).parent / "scripts"
+#: Python 3.12 warns of a fork in any process with threads, which torch's own make this one.
+STRICT = {"PYTHONWARNINGS": "error,ignore:This process:DeprecationWarning"}
 
 
 def cue(job, name):

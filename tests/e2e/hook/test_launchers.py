@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.hook.cues import SCRIPTS, noted, pick, seen
+from tests.e2e.hook.cues import SCRIPTS, STRICT, noted, pick, seen
 
 NO_RANK = {"RANK": None, "LOCAL_RANK": None, "WORLD_SIZE": None, "MASTER_ADDR": None}
 
@@ -21,7 +21,7 @@ def assert_one_run(server, job, world_size):
 
 
 def test_plain_variables(server, launch):
-    assert_one_run(server, launch(SCRIPTS / "placed.py", 3), 3)
+    assert_one_run(server, launch(SCRIPTS / "placed.py", 3, STRICT), 3)
 
 
 def test_torchrun(server, launch):

@@ -35,7 +35,7 @@ def test_the_hook_changes_nothing(program, python, server, tmp_path):
     job = f"{program.stem}-{python}"
     env = os.environ | ({} if python == "this" else environments.variables(python))
     env |= {"RANKWATCH_URL": server.url, "RANKWATCH_JOB": job, "RANK": "0", "WORLD_SIZE": "1"}
-    env |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    env |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "WHOLE_EXIT": "1"}
 
     plain = outcome(program, tmp_path, env | {"RANKWATCH_DISABLE": "1"})
     assert (plain[0], bool(plain[1])) == (0, True), plain

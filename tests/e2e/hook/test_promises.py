@@ -7,13 +7,11 @@ import signal
 import pytest
 
 from tests.e2e.hook.babbling import Babbler
-from tests.e2e.hook.cues import SCRIPTS, cue, noted
+from tests.e2e.hook.cues import SCRIPTS, STRICT, cue, noted
 from tests.support.job import Job
 from tests.support.processes import PATIENCE_S, free_port, wait_until
 from tests.support.server import Server
 
-#: Python 3.12 warns of a fork in any process with threads, which torch's own make this one.
-STRICT = {"PYTHONWARNINGS": "error,ignore:This process:DeprecationWarning"}
 OWN_LINE = re.compile(r"^\[rankwatch\] .*\n", re.MULTILINE)
 #: Words of WITH that mean nothing to a job without the hook.
 ONLY_FOR_THE_HOOK = ("hanging-dns", "newer-protocol")
@@ -121,7 +119,7 @@ def test_probes_that_throw_and_private_parts_of_torch_that_are_gone(server, laun
 @pytest.mark.loop
 def test_short_jobs_do_not_abort_as_they_exit(server, launch, times):
     jobs = times(6, 200)
-    job, codes = forked(launch, "short_jobs.py", "codes", JOBS=str(jobs))
+    job, codes = forked(launch, "short_jobs.py", "codes", JOBS=str(jobs), WHOLE_EXIT="1")
     assert (codes, job.output()) == ([0] * 2 * jobs, "")
     for number in range(jobs):
         assert server.wait_for_run(f"{job.name}-{number}", state="finished")["ranks_seen"] == 2

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support import processes
+from tests.support import command, processes
 from tests.support.processes import RECEIPT
 
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -20,6 +20,7 @@ TORCHRUN = Path(PYTHON).with_name("torchrun")
 
 class Command:
     def __init__(self, arguments, folder, env, before=()):
+        """With words ``before`` it, it starts afresh and can be typed to."""
         self.folder = folder / uuid.uuid4().hex[:8]
         self.folder.mkdir()
         env = {
@@ -34,12 +35,13 @@ class Command:
         }
         self.name = env["RANKWATCH_JOB"]
         self._log = self.folder / "output"
-        self.process = processes.start(
-            [*before, PYTHON, "-m", "rankwatch_server", "run", *arguments],
-            self._log,
-            env={name: str(value) for name, value in env.items() if value is not None},
-            cwd=self.folder,
-        )
+        env = {name: str(value) for name, value in env.items() if value is not None}
+        arguments, options = ["run", *arguments], {"env": env, "cwd": self.folder}
+        if before:
+            words = [*before, *command.FRESH, *arguments]
+            self.process = processes.start(words, self._log, **options)
+        else:
+            self.process = command.start(arguments, self._log, **options)
 
     def __enter__(self):
         return self
@@ -60,7 +62,7 @@ class Command:
 
     def wait(self):
         processes.wait_until(lambda: self.process.poll() is not None, self.output)
-        return self.process.returncode
+        return self.process.poll()
 
     def wait_for(self, pattern, count=1):
         def found():

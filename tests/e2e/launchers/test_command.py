@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 
+import httpx
 import psutil
 import pytest
 
@@ -32,7 +33,7 @@ def test_the_job_is_named_after_the_script(monkeypatch, command, name):
 
 
 def test_stdio_and_the_exit_code_pass_through(run):
-    job = run("--", "sh", "-c", 'read line; echo "got $line"; exit 7')
+    job = run("--", "sh", "-c", 'read line; echo "got $line"; exit 7', before=["env"])
     job.process.stdin.write(b"this\n")
     job.process.stdin.flush()
     assert job.wait() == 7
@@ -121,6 +122,9 @@ def test_it_starts_a_server_keeps_the_evidence_and_ends_with_the_verdict(run, tm
     job = run("--", PYTHON, LOOP, **env)
     job.pids(1)
     started = [each.pid for each in psutil.Process(job.process.pid).children()]
+    (url,) = job.wait_for(r"Dashboard: (http://[^/]+)")
+    with httpx.Client(base_url=url, trust_env=False, timeout=30) as http:
+        wait_until(lambda: any(x["time"] for x in http.get("/api/v1/runs").json()["runs"]), "time")
     job.release()
 
     assert job.wait() == 1

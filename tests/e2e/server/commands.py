@@ -1,16 +1,13 @@
 """The ``rankwatch`` command, aimed at a test's server."""
 
 import os
-import subprocess
-import sys
 
-RANKWATCH = [sys.executable, "-m", "rankwatch_server"]
+from tests.support import command
 
 
 def rankwatch(server, *arguments, **options):
     env = os.environ | {"RANKWATCH_URL": getattr(server, "url", server)}
-    command = [*RANKWATCH, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env=env, **options)
+    return command.run(*arguments, env=env, **options)
 
 
 def error_of(done):

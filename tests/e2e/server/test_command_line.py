@@ -5,24 +5,16 @@ import os
 import re
 import socket
 import sqlite3
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from rankwatch_server.settings import Settings
-from tests.support.processes import PATIENCE_S
+from tests.support import command
 
 
 def complaint(*arguments, **env):
-    done = subprocess.run(
-        [sys.executable, "-m", "rankwatch_server", *map(str, arguments)],
-        env=os.environ | env,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_S,
-    )
+    done = command.run(*arguments, env=os.environ | env)
     assert (done.returncode, done.stdout) == (2, "")
     assert re.fullmatch(r"rankwatch: .*\n", done.stderr), done.stderr
     return done.stderr

@@ -10,10 +10,11 @@ from websockets.exceptions import InvalidStatus
 
 from tests.e2e.server.wire import open_socket, wait_for_run
 from tests.support import processes
+from tests.support.command import FRESH
 from tests.support.generator import Generator
 from tests.support.processes import wait_until
 from tests.support.script import Script
-from tests.support.server import FRESH, Server
+from tests.support.server import Server
 
 IMPATIENT = ("--stall-s", 1, "--blocked-s", 0.5)
 

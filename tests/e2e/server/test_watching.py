@@ -3,8 +3,9 @@
 import json
 import signal
 
-from tests.e2e.server.commands import RANKWATCH, error_of, rankwatch
+from tests.e2e.server.commands import error_of, rankwatch
 from tests.support import processes
+from tests.support.command import FRESH
 
 
 def test_tables_json_and_exit_codes(server, rank, job):
@@ -38,7 +39,7 @@ def test_following_prints_each_alert_once_and_outlasts_a_restart(own_server, ran
         return [json.loads(x)["run"] for x in lines if x.startswith("{") and x.endswith("\n")]
 
     (first := rank(launch="a:1").join()).fail()
-    command = [*RANKWATCH, "alerts", "--follow", "--json", "--url", own_server.url]
+    command = [*FRESH, "alerts", "--follow", "--json", "--url", own_server.url]
     following = processes.start(command, log)
     try:
         processes.wait_until(printed, log.read_text)

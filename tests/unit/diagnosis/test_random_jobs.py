@@ -1,6 +1,7 @@
 """Random groups and schedules, with reports that are delayed and interleaved at random."""
 
-from hypothesis import given, settings
+import pytest
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.simulation import Timeline
@@ -16,7 +17,7 @@ FAULTS = {
 BATCHES = 60
 RECOVERS_S = 18
 
-seeded = settings(max_examples=80, derandomize=True, deadline=None, database=None)
+pytestmark = pytest.mark.loop
 
 
 @st.composite
@@ -61,38 +62,53 @@ def timeline_of(job, fault=None, culprit=None, batch=None, earlier=None):
     return Timeline(script, **options)
 
 
-@seeded
-@given(jobs(), st.sampled_from(sorted(FAULTS)), st.integers(1, 40), st.data())
-def test_one_fault_is_blamed_on_its_rank_alone(job, name, batch, data):
-    culprit = data.draw(st.integers(0, job["world_size"] - 1))
-    kind, fault = FAULTS[name]
-    timeline = timeline_of(job, fault, culprit, batch).until(25)
-    assert [event[1:] for event in timeline.events if event[1] != "revised"] == [
-        ("fired", kind, [culprit])
-    ]
-    assert all(event[3] == [culprit] for event in timeline.events)
+def test_one_fault_is_blamed_on_its_rank_alone(examples):
+    @examples(30, 400)
+    @given(jobs(), st.sampled_from(sorted(FAULTS)), st.integers(1, 40), st.data())
+    def check(job, name, batch, data):
+        culprit = data.draw(st.integers(0, job["world_size"] - 1))
+        kind, fault = FAULTS[name]
+        timeline = timeline_of(job, fault, culprit, batch).until(25)
+        assert [event[1:] for event in timeline.events if event[1] != "revised"] == [
+            ("fired", kind, [culprit])
+        ]
+        assert all(event[3] == [culprit] for event in timeline.events)
+
+    check()
 
 
-@settings(seeded, max_examples=40)
-@given(jobs(), st.sampled_from([0, 3, 14]), st.data())
-def test_a_healthy_job_stays_silent(job, busy_s, data):
-    worker = data.draw(st.integers(0, job["world_size"] - 1))
-    timeline = timeline_of(job, lambda rank: rank.compute(busy_s), worker, 20).until(busy_s + 12)
-    assert (timeline.events, timeline.run.verdict.state) == ([], "finished")
+def test_a_healthy_job_stays_silent(examples):
+    @examples(12, 200)
+    @given(jobs(), st.sampled_from([0, 3, 14]), st.data())
+    def check(job, busy_s, data):
+        worker = data.draw(st.integers(0, job["world_size"] - 1))
+        timeline = timeline_of(job, lambda rank: rank.compute(busy_s), worker, 20).until(
+            busy_s + 12
+        )
+        assert (timeline.events, timeline.run.verdict.state) == ([], "finished")
+
+    check()
 
 
-@settings(seeded, max_examples=40)
-@given(jobs(), st.sampled_from(sorted(FAULTS)), st.sampled_from(["interrupt", "kill"]), st.data())
-def test_a_stall_a_recovery_another_fault_and_a_cancellation(job, name, cancel, data):
-    first, second = (data.draw(st.integers(0, job["world_size"] - 1)) for _ in range(2))
-    kind, fault = FAULTS[name]
-    timeline = timeline_of(job, fault, second, 58, earlier=(first, 5)).until(RECOVERS_S + 28)
-    kept = [(alert.finding.culprits, alert.finding.location) for alert in timeline.run.book.alerts]
-    alive = [rank.number for rank in timeline.job.ranks if not (rank.ending or rank.killed)]
-    getattr(timeline, cancel)(*alive).until(RECOVERS_S + 45)
+def test_a_stall_a_recovery_another_fault_and_a_cancellation(examples):
+    @examples(12, 200)
+    @given(
+        jobs(), st.sampled_from(sorted(FAULTS)), st.sampled_from(["interrupt", "kill"]), st.data()
+    )
+    def check(job, name, cancel, data):
+        first, second = (data.draw(st.integers(0, job["world_size"] - 1)) for _ in range(2))
+        kind, fault = FAULTS[name]
+        timeline = timeline_of(job, fault, second, 58, earlier=(first, 5)).until(RECOVERS_S + 28)
+        kept = [
+            (alert.finding.culprits, alert.finding.location) for alert in timeline.run.book.alerts
+        ]
+        alive = [rank.number for rank in timeline.job.ranks if not (rank.ending or rank.killed)]
+        getattr(timeline, cancel)(*alive).until(RECOVERS_S + 45)
 
-    assert timeline.fired == [("rank_stalled", [first]), (kind, [second])]
-    stall, cause = timeline.run.book.alerts
-    assert [(each.finding.culprits, each.finding.location) for each in (stall, cause)] == kept
-    assert (stall.finding.location.line, stall.resolved_at is None) == (70, False)
-    assert cause.resolved_at is None
+        assert timeline.fired == [("rank_stalled", [first]), (kind, [second])]
+        stall, cause = timeline.run.book.alerts
+        assert [(each.finding.culprits, each.finding.location) for each in (stall, cause)] == kept
+        assert (stall.finding.location.line, stall.resolved_at is None) == (70, False)
+        assert cause.resolved_at is None
+
+    check()

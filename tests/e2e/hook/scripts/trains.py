@@ -7,6 +7,8 @@ import socket
 import sys
 import threading
 
+import torch
+import torch.distributed as dist
 from stage import note, pause
 
 import rankwatch
@@ -30,9 +32,6 @@ if __name__ == "__main__":
         rankwatch.protocol.VERSION += 1
 
 rankwatch.watch()
-
-import torch
-import torch.distributed as dist
 
 
 def main():
