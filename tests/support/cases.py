@@ -127,7 +127,7 @@ def _watch(job, case, server):
         for alert in alerts:
             firsts.setdefault(alert["id"], alert | {"seen_at": time.time()})
         if wanted and not case.get("runs_on"):
-            decided = {want["kind"] for want in wanted} <= {alert["kind"] for alert in alerts}
+            decided = all(any(_fits(alert, want) for alert in alerts) for want in wanted)
             decided &= all(job.exit_codes()[rank] is not None for rank in case.get("outlasts", ()))
             if fault_at := job.marks().get(wanted[-1].get("since", "fault")):
                 stop_at = min(stop_at, fault_at + wanted[-1]["within_s"] + OVERTIME_S)
@@ -138,10 +138,16 @@ def _watch(job, case, server):
     return firsts, server.alerts(job)[::-1]
 
 
+def _fits(alert, want):
+    """Culprits may join an alert one by one."""
+    culprits = want.get("culprits", alert["culprits"])
+    return (alert["kind"], alert["culprits"]) == (want["kind"], culprits)
+
+
 def _judge(want, firsts, alerts, marks, outcome):
     kind = want["kind"]
     alike = [each for each in alerts if each["kind"] == kind]
-    exact = [each for each in alike if each["culprits"] == want.get("culprits")]
+    exact = [each for each in alike if _fits(each, want)]
     alert = next(iter(exact or alike), None)
     if alert is None:
         outcome.wrong_kind.append(f"no {kind}")

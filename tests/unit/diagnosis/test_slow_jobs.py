@@ -114,3 +114,13 @@ def test_each_straggler_has_its_own_alert_which_keeps_its_worst_moment():
     for alert, rank in zip(timeline.run.book.alerts, (1, 2), strict=True):
         assert (alert.finding.culprits, alert.resolved_at is None) == ([rank], False)
         assert alert.finding.details["share"] > 0.5
+
+
+@pytest.mark.parametrize(("follows_at", "incidents"), [(30, [[1, 2]]), (120, [[1], [2]])])
+def test_a_rank_that_falls_behind_soon_after_another_joins_its_alert(follows_at, incidents):
+    def delay(rank, index):
+        return index >= {1: 0, 2: follows_at}.get(rank.number, 5000) and rank.compute(0.1)
+
+    timeline = Timeline(delayed(delay), 4).until(35)
+    assert timeline.fired[0] == ("straggler", [1])
+    assert [alert.finding.culprits for alert in timeline.run.book.alerts] == incidents

@@ -20,6 +20,8 @@ COMPANY = 0.7
 class State:
     #: The culprits of each finding. Ranks that fall behind later are another incident.
     incidents: list[list[int]] = field(default_factory=list)
+    #: When the newest incident was first found.
+    opened_at: float = 0.0
     moving: list[int] = field(default_factory=list)
 
 
@@ -33,15 +35,20 @@ def find(situation: Situation, state: State) -> list[Finding]:
         moving |= dict.fromkeys(state.moving, next(iter(moving.values())))
         found = [_moving(situation, losses, moving)]
     else:
-        incidents = [
-            *([r for r in each if r in late] for each in state.incidents),
-            late.keys() - already,
-        ]
+        incidents = [[rank for rank in each if rank in late] for each in state.incidents]
+        # A rank that takes less than half a window longer to prove fell behind with the others.
+        is_recent = situation.now - state.opened_at < losses.window_s / 2
+        if incidents and incidents[-1] and is_recent:
+            incidents[-1] += late.keys() - already
+        else:
+            incidents.append(list(late.keys() - already))
         found = [
             _steady(situation, losses, {r: late[r] for r in x}, already) for x in incidents if x
         ]
     findings = [each for each in found if each is not None] or _slow_devices(situation, already)
     state.incidents = [each.culprits for each in findings if not each.subject]
+    if state.incidents and already.isdisjoint(state.incidents[-1]):
+        state.opened_at = situation.now
     state.moving = next((each.culprits for each in findings if each.subject), [])
     return findings
 

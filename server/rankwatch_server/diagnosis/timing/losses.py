@@ -47,11 +47,11 @@ class Losses:
 
     def __init__(self, situation: Situation) -> None:
         self._situation, self._needed = situation, situation.thresholds.straggler_share
-        self._window_s = max(
+        self.window_s = max(
             situation.thresholds.straggler_window_s, WINDOW_STEPS * situation.step_s
         )
-        blocks = situation.lateness.window(self._window_s) if situation.lateness else []
-        is_full = _slots(blocks) * SLOT_S >= 0.7 * min(self._window_s, 600)
+        blocks = situation.lateness.window(self.window_s) if situation.lateness else []
+        is_full = _slots(blocks) * SLOT_S >= 0.7 * min(self.window_s, 600)
         self._blocks = blocks if is_full and situation.live else []
         self._recent = self._blocks[len(self._blocks) // 2 :]
 
@@ -105,7 +105,7 @@ class Losses:
 
     def rate(self, ranks: list[RankFacts], counter: str, loss: Loss) -> float:
         """The median. Where reports are rare, a whole trail would reach to before the trouble."""
-        over_s = math.inf if loss.pause_s else 1.5 * self._window_s
+        over_s = math.inf if loss.pause_s else 1.5 * self.window_s
         return statistics.median([facts.rate(counter, over_s) or 0.0 for facts in ranks] or [0.0])
 
     def _collecting(self) -> float:
@@ -122,7 +122,7 @@ class Losses:
         # Every rank is last now and then, so a straggler stands out from the usual share.
         compared = shares[(_total([block.waiting for block in blocks]) > 0) | (shares > 0)]
         usual = float(np.quantile(compared, 0.25, method="lower"))
-        quarters = [_shares(quarter) for quarter in _quarters(blocks, self._window_s)]
+        quarters = [_shares(quarter) for quarter in _quarters(blocks, self.window_s)]
         recent = _shares(self._recent)
         late = (shares - usual >= needed * 0.75) & (
             shares >= np.maximum(needed, 2.5 * usual * ease)
