@@ -104,7 +104,6 @@ def _left_the_group(situation: Situation) -> Finding | None:
         timeout_at=situation.timeout_at(waits),
         blocks_since=situation.since(waits),
         depth=Depth.DEPARTURE,
-        harm=_harm(situation, situation.since(waits)),
         **say.left_the_group(situation, first, culprits, waits),
     )
 
