@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # More than there are cores, since most tests wait for a job that sleeps.
-WORKERS ?= 8
+WORKERS ?= 6
 TORCH := $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
 
 .PHONY: demo test test-long environments test-integrations test-slow gpu-wheels test-gpu lint constraints chromium services

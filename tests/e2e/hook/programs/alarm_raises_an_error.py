@@ -22,8 +22,9 @@ class TooSlowError(Exception):
 def stop(signum, frame):
     global fired
     del signum, frame
-    fired = True
-    raise TooSlowError
+    if not fired:
+        fired = True
+        raise TooSlowError
 
 
 def work_until_fired(reduces):
@@ -36,9 +37,10 @@ signal.signal(signal.SIGALRM, stop)
 lost, dropped = 0, []
 sys.unraisablehook = dropped.append  # by finalizers of torch's own
 for trial in range(300):
-    fired = False
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.002 + trial / 1e5)
+        fired = False
+        # It repeats, since Python 3.11 can overlook a signal for as long as it keeps the GIL.
+        signal.setitimer(signal.ITIMER_REAL, 0.002 + trial / 1e5, 1.0)
         work_until_fired(reduces=trial % 2)
         lost += 1
     except TooSlowError:

@@ -36,8 +36,8 @@ rankwatch.watch()
 
 def main():
     if "closed-stderr" in WITH:  # as a job does that turns its output into a log
-        log = os.open("log", os.O_WRONLY | os.O_CREAT)
-        print("the log is descriptor", log)
+        while (log := os.open("log", os.O_WRONLY | os.O_CREAT)) != 2:
+            os.close(log)  # the hook's thread may hold the lowest number for a moment, not for good
     dist.init_process_group("gloo")
     torch.manual_seed(0)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
