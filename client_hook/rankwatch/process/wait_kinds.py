@@ -93,7 +93,8 @@ def _by_syntax(line: Line) -> Doing | None:
     for statement in syntax.path_to(*line[:2])[-1:]:
         for part in syntax.within(syntax.header(statement)):
             name = syntax.name_of(part).lower()
-            if name == "stdin":
+            # Any other stdin is a child's, which the job writes to.
+            if name == "stdin" and syntax.name_of(getattr(part, "value", None)) == "sys":
                 found.add("input")
             elif isinstance(statement, ast.With) and name.endswith(("lock", "mutex")):
                 found.add("lock")
