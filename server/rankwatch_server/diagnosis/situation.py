@@ -29,7 +29,7 @@ SIGNALLING_S = 5.0
 #: A wait is taken to go on for this long after it was last reported. Reports may be seconds apart.
 PRESUMED_S = 1.5
 
-_OBSERVED = {"torch", "horovod"}
+_OBSERVED = {"torch", "horovod", "mxnet"}
 
 
 @dataclass
