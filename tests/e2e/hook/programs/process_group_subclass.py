@@ -28,6 +28,9 @@ group, gloo = Logged(0, 1), dist.ProcessGroup.BackendType.GLOO
 if hasattr(group, "_set_default_backend"):
     group._set_default_backend(gloo)
 group._register_backend(torch.device("cpu"), gloo, dist.ProcessGroupGloo(dist.HashStore(), 0, 1))
-dist.all_reduce(torch.ones(1), group=group)
-print(group.broadcast([torch.ones(1)]).wait(), Done().wait())
+# The handles are kept, or torch 2.13 can deadlock by itself: a subclass's call holds the GIL and
+# wants gloo's mutex, while gloo's thread holds that and wants the GIL to free a handle's tensors.
+reduced = dist.all_reduce(torch.ones(1), group=group, async_op=True)
+sent = group.broadcast([torch.ones(1)])
+print(reduced.wait(), sent.wait(), Done().wait())
 group.barrier(dist.BarrierOptions()).wait()
