@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import logging
+import signal
 import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_origin
@@ -56,6 +57,12 @@ def serve(stray: list[str] | None = None, **flags: Any) -> None:
 
 
 def _announce(server: Server, stack: contextlib.ExitStack) -> None:
+    def end(number: int, _: object) -> None:
+        stack.close()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    signal.signal(signal.SIGTERM, end)  # until uvicorn takes the signal
     try:
         home.prepared()
         stack.enter_context(home.announced(Path(server_file()), server.url, server.token))
