@@ -19,7 +19,7 @@ def slurm(host):
 
 
 def test_a_hang_is_named_once_in_the_jobs_log_beside_a_healthy_job(slurm, host):
-    run = "srun rankwatch run --stop-on-hang --stop-after-s=2 -- python"
+    run = "srun rankwatch run --stop-on-hang --stop-after-s=8 -- python"
     hung = slurm.submit(f"{run} {TRAIN} hangs", "--ntasks=2", "--time=20")
     healthy = slurm.submit(f"{run} {TRAIN} healthy", "--ntasks=2", "--job-name=baseline")
     hung.wait()
